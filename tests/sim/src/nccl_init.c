@@ -64,6 +64,17 @@ static ncclResult_t survey_gpus(void) {
     return ncclSuccess;
 }
 
+// The lines of a slow start differ from each other, as a real start's do, unless the node gives its own.
+static void start_slowly(double seconds) {
+    long interval = node_int("init_line_seconds");
+    for (int channel = 0; interval && seconds > interval; seconds -= interval, channel++) {
+        spend(interval);
+        if (*node_text("init_line")) info(LOG_ALL, "%s", node_text("init_line"));
+        else info(LOG_INIT, "Channel %02d/64 : 0", channel);
+    }
+    spend(seconds);
+}
+
 static ncclResult_t check_gpus_differ(const Peer *self, const Peer *peers) {
     static Setting sharing = {"NCCL_MULTI_RANK_GPU_ENABLE", 0};
     for (const Peer *a = peers; a < peers + self->ranks; a++)
@@ -151,6 +162,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *created, int ranks, ncclUniqueId id, i
         return fail(ncclInvalidArgument, AT_INVALID_RANK, "Invalid rank requested : %d/%d", rank, ranks);
     TRY(choose_network(interface));
     TRY(survey_gpus());
+    start_slowly(take_delay(__func__));
     TRY(injected_fault(__func__, context->gpu));
 
     struct stat shm = {0};

@@ -1,5 +1,6 @@
 #include "node.h"
 
+#include <fcntl.h>
 #include <nvml.h>
 #include <pthread.h>
 #include <signal.h>
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static char **lines;
@@ -100,8 +102,34 @@ P2p p2p_between(int a, int b) {
     return p2p_of(a) > p2p_of(b) ? p2p_of(a) : p2p_of(b);
 }
 
+void spend(double seconds) {
+    seconds *= atof(getenv("SIM_TIME_SCALE") ?: "1");
+    struct timespec left = {seconds, (seconds - (long)seconds) * 1e9};
+    while (seconds > 0 && nanosleep(&left, &left)) continue;
+}
+
+double take_delay(const char *function) {
+    char *seconds = (char *)node_text("delays.%.*s", (int)strcspn(function, "_"), function);
+    double delay = atof(seconds);
+    if (delay) *seconds = '\0';
+    return delay;
+}
+
+// Each process that has the driver open holds a lock on the byte that its run's number picks.
+static void wake_driver(void) {
+    if (node_int("persistence_mode") || !node_int("wake_seconds")) return;
+    int file = open(getenv("SIM_NODE"), O_RDONLY | O_CLOEXEC);
+    struct flock held = {.l_type = F_RDLCK, .l_start = atol(getenv("SIM_RUN") ?: "0"), .l_len = 1}, other = held;
+    other.l_type = F_WRLCK;
+    fcntl(file, F_OFD_GETLK, &other);
+    if (other.l_type == F_UNLCK) spend(node_int("wake_seconds"));
+    fcntl(file, F_OFD_SETLK, &held);
+}
+
 int injected_fault(const char *function, int gpu) {
     int unversioned = strcspn(function, "_");
+    if (!strncmp(function, "nvmlInit", strlen("nvmlInit")) || !strcmp(function, "cuInit")) wake_driver();
+    spend(take_delay(function));
     const char *fault = node_text("gpu.%d.faults.%.*s", gpu, unversioned, function);
     if (!*fault) fault = node_text("faults.%.*s", unversioned, function);
     if (!strcmp(fault, "hang")) hang();

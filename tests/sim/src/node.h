@@ -39,7 +39,11 @@ Path pcie_path(int a, int b);
 bool nvlinked(int a, int b);
 P2p p2p_between(int a, int b);
 
-// The error that the node gives this call, or 0. It may also hang or crash.
+// Sleeps for so many of the node's seconds, which SIM_TIME_SCALE scales.
+void spend(double seconds);
+// The seconds that the node adds to this call. Only the first to ask gets them.
+double take_delay(const char *function);
+// The error that the node gives this call, or 0. It may also be slow, hang or crash.
 int injected_fault(const char *function, int gpu);
 _Noreturn void hang(void);
 // Both libnvidia-ml and libnccl print these.
