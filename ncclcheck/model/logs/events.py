@@ -13,6 +13,7 @@ Part = Literal["frame", "code", "message"]
 WORK_TO_CARRY_ON = 2
 WORK_TO_OUTLIVE_A_CRASH = 10
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
+_NCCL_LEVEL = re.compile(r"\bNCCL (WARN|INFO|TRACE)\b")
 
 
 class Signature(Struct, frozen=True):
@@ -60,6 +61,12 @@ class Event(Struct, kw_only=True):
     @property
     def carried_on(self) -> bool:
         return self.work_after >= WORK_TO_CARRY_ON
+
+    @property
+    def is_info(self) -> bool:
+        """Its program logged it below WARNING. NCCL's own word outweighs that of a logger that passed the line on."""
+        nccl = _NCCL_LEVEL.search(self.place.text)
+        return nccl[1] != "WARN" if nccl else self.level in ("debug", "info")
 
     @property
     def clock(self) -> float | None:
