@@ -10,6 +10,7 @@ from ncclcheck.model.workload import Workload
 CHECK_NAME = "launch"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 REDACTED = "REDACTED"
+MOST_NAMED = 4
 GpuFlag = Literal["--include", "--num_gpus", "--gpu_ids"]
 
 
@@ -205,6 +206,8 @@ class Launch(Struct, kw_only=True):
     strays: list[int] = field(default_factory=list)
     """Statements of bare flags, cut off from the command above them."""
     unknowns: list[Unknown] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+    """The files that could not be read and the GPU programs that were not judged, each with the reason."""
     notes: list[str] = field(default_factory=list)
     corrected: str | None = None
     """The commands with the first fix of every error and warning applied."""
@@ -235,3 +238,11 @@ class Launch(Struct, kw_only=True):
     def on_one_node(self) -> bool:
         """Whether each side's devices are known to be numbers of the same node."""
         return self.nodes == 1 and all(party.placed for party in self.parties.values())
+
+
+def not_judged(launch: Launch | None) -> list[str]:
+    """For a headline: the sentence on what of the launch was not judged, if anything. A report is then incomplete."""
+    if not launch or not launch.unjudged:
+        return []
+    named, rest = launch.unjudged[:MOST_NAMED], launch.unjudged[MOST_NAMED:]
+    return [f"Not judged: {'; '.join(named)}{f'; and {len(rest)} more' if rest else ''}."]
