@@ -6,10 +6,12 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO, NoReturn, cast
 
 from ncclcheck.logs import limits
 from ncclcheck.logs.inputs import LogInput
+from ncclcheck.logs.report_forms import form_of
 from ncclcheck.logs.streams import Content, Replay, Unreadable
 
 _PEEK_BYTES = 1 << 17
@@ -21,6 +23,17 @@ class SavedReport:
     name: str
     data: bytes
     """JSON in UTF-8."""
+
+
+def is_report(path: Path) -> bool:
+    """Whether the file is a report that ncclcheck wrote, in any form, and nothing else."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as stream:
+            return form_of(stream) is not None
+    except OSError:
+        return False
 
 
 def split_reports(inputs: Iterable[LogInput]) -> tuple[list[SavedReport], list[LogInput]]:
