@@ -5,6 +5,7 @@ from collections import Counter
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Check, Finding, Report, Status
 from ncclcheck.model.words import count, listing
+from ncclcheck.rules.crashed import split_crashes
 from ncclcheck.version import VERSION
 
 
@@ -20,12 +21,15 @@ def status_of(findings: list[Finding], incomplete: bool = False) -> Status:
 def make_report(
     command: str, verdict: str, findings: list[Finding], checks: list[Check], facts: Facts, incomplete: bool = False
 ) -> Report:
+    findings, crashed = split_crashes(findings)
+    if crashed:
+        verdict += f" {count(len(crashed), 'rule')} crashed, so not everything was judged."
     return Report(
         command=command,
-        status=status_of(findings, incomplete),
+        status=status_of(findings, incomplete or bool(crashed)),
         verdict=verdict,
         findings=findings,
-        checks=checks,
+        checks=[*checks, *crashed],
         facts=facts,
         version=VERSION,
     )

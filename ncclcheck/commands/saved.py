@@ -5,7 +5,10 @@ import functools
 import msgspec
 from msgspec.structs import replace
 
+from ncclcheck.logs.inputs import open_inputs
 from ncclcheck.logs.patterns import Extractor, any_of
+from ncclcheck.logs.reports import split_reports
+from ncclcheck.logs.streams import Unreadable, describe
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Logs
@@ -15,6 +18,19 @@ from ncclcheck.rules.catalogue import all_signatures
 
 class _Head(msgspec.Struct):
     schema: int
+
+
+def load(path: str) -> Report:
+    """The report that --from names."""
+    saved, others = split_reports(open_inputs([path]))
+    try:
+        if len(saved) == 1:
+            return decode(saved[0].data)
+        for other in others:
+            other.open().close()
+        raise UsageError("is not one saved ncclcheck report; make one with -o FILE.json")
+    except (UsageError, OSError, Unreadable) as error:
+        raise UsageError(f"--from {path}: {describe(error)}.") from error
 
 
 def decode(data: bytes) -> Report:

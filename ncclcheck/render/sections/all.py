@@ -1,6 +1,8 @@
 """The sections, in the order in which they are shown."""
 
-from ncclcheck.model.report import Report
+from collections.abc import Callable, Iterable
+
+from ncclcheck.model.report import Check, Report
 from ncclcheck.render.blocks import Section
 from ncclcheck.render.sections import (
     comparison,
@@ -45,4 +47,20 @@ BUILDERS = (
 
 
 def sections(report: Report) -> list[Section]:
-    return [section for build in BUILDERS for section in build(report)]
+    return build_sections(report)[0]
+
+
+def build_sections(
+    report: Report, builders: Iterable[Callable[[Report], Iterable[Section]]] = BUILDERS
+) -> tuple[list[Section], list[Check]]:
+    """The sections, and a crashed check for each builder that raised."""
+    built: list[Section] = []
+    crashed = []
+    for build in builders:
+        try:
+            built.extend(build(report))
+        except Exception as error:
+            # The message is left out, since it may hold any of the user's text.
+            name = build.__module__.rpartition(".")[2]
+            crashed.append(Check("section", "crashed", f"{name} raised {type(error).__name__}, and is not shown"))
+    return built, crashed
