@@ -7,7 +7,7 @@ import click
 from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.render.blocks import Block, Paragraph, Section, Table
 from ncclcheck.render.hosts import MOST_GROUPS, host_ranges
-from ncclcheck.render.sections.all import sections
+from ncclcheck.render.sections.all import build_sections
 from ncclcheck.render.text import fix_label, fix_lines, fix_text, inert, origin, ranges
 
 WIDEST = 100
@@ -36,8 +36,9 @@ def render_terminal(
     for finding in report.findings:
         # Beside an error, a note must not push the answer off the screen.
         page.finding(finding, brief=finding.severity == "note" and report.status == "error" and not verbose)
-    page.checks(report.checks)
-    for section in sections(report):
+    sections, crashed = build_sections(report)
+    page.checks([*report.checks, *crashed])
+    for section in sections:
         if verbose or not section.detail:
             page.section(section)
     if height and len(page.lines) >= height:

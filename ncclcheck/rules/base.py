@@ -58,6 +58,8 @@ class Rule:
     near_miss: str = ""
     """A similar log that it must not report."""
     scope: Scope = Scope.SPECIFIC
+    at_info: str = ""
+    """Why a line logged below WARNING can be its error. Without a reason such a line is none."""
 
     @property
     def description(self) -> str:
@@ -75,11 +77,12 @@ def rule(
     example: str = "",
     near_miss: str = "",
     scope: Scope = Scope.SPECIFIC,
+    at_info: str = "",
 ) -> Callable[[Judge], Rule]:
     """Make a rule of a pure function. The catalogue finds it in any module of this package."""
 
     def declare(judge: Judge) -> Rule:
-        return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope)
+        return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info)
 
     return declare
 

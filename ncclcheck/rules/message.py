@@ -53,6 +53,7 @@ def message_rule(
     explains: tuple[str, ...] = (),
     when: Callable[[Facts, Hit], bool] | None = None,
     scope: Scope = Scope.SPECIFIC,
+    at_info: str = "",
 ) -> Rule:
     """One finding for all the lines that match any of `messages`, which are RE2 patterns.
 
@@ -87,4 +88,4 @@ def message_rule(
         )
 
     judge.__doc__ = description
-    return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope)
+    return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info)
