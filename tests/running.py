@@ -44,7 +44,9 @@ def report(*arguments, node=None, env=None, status=None):
 
 
 def problems(result):
-    return [finding["id"] for finding in result["findings"] if finding["severity"] != "note"]
+    """The errors and warnings, but for the one about the tests' own CPU torch, which every simulated node gives."""
+    found = [each for each in result["findings"] if (each["id"], each["check"]) != ("torch-cpu-build", "versions")]
+    return [finding["id"] for finding in found if finding["severity"] != "note"]
 
 
 def refusal(*arguments, **options):

@@ -61,6 +61,8 @@ class Gpu(Struct, kw_only=True):
     processes: list[GpuProcess] = field(default_factory=list)
     mig_uuids: list[str] = field(default_factory=list)
     compute_mode: ComputeMode | None = None
+    persistence_mode: bool | None = None
+    """The driver stays loaded while no program uses the GPU."""
     ecc_uncorrected: int | None = None
     """Since the driver was loaded."""
     remap_pending: bool | None = None
@@ -108,6 +110,8 @@ class Driver(Struct, kw_only=True):
     """The file that was loaded."""
     nvml_problem: DriverProblem | None = None
     cuda_problem: DriverProblem | None = None
+    wake_seconds: float | None = None
+    """How long NVML or CUDA, whichever was slower, took to start and open the GPUs."""
 
 
 class Limits(Struct, kw_only=True):

@@ -54,7 +54,7 @@ FAULTS = [
     ("warning nvlink-down", {"gpu": {"nvlinks": 0, "nvswitch": None}}),
     ("warning version-conflict", {"python": {"packages": {"vllm": "0.10.1.1", "torch": "2.8.0"}}}),
     ("warning torch-cpu-build", {"python": {"torch_cuda": None}}),
-    ("note torch-cpu-build", {"python": {"torch_cuda": None, "packages": {"torch": "2.7.1"}}}),
+    ("warning torch-cpu-build", {"python": {"torch_cuda": None, "packages": {"torch": "2.7.1"}}}),
     ("error build-unfit-for-gpu", {"every_gpu": {"capability": (10, 0)}}),
     (
         "error build-unfit-for-gpu",

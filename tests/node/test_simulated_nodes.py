@@ -21,7 +21,7 @@ python = read_interpreter(sys.executable, "test")
 print(msgspec.json.encode({"node": node, "interpreters": {"server": python, "trainer": python}}).decode())
 """
 # These depend on the machine under the simulated node.
-OF_THE_REAL_MACHINE = {"low-open-files", "low-memlock", "small-shm"}
+OF_THE_REAL_MACHINE = {"low-open-files", "low-memlock", "small-shm", "torch-cpu-build"}
 
 
 def read(node, timeout=20, python=sys.executable, **env):

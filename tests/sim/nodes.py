@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
+import venv
 from pathlib import Path
 
 from . import description
 from .errors import SimulationError
+from .libraries import cached
 from .runner import private_shm
 
 RUN = Path(__file__).resolve().parent / "run"
@@ -23,6 +25,11 @@ def variant(folder: Path, base: str, changes: str) -> Path:
     path = folder / f"{base}-variant.toml"
     path.write_text(f'extends = "{base}"\n{changes}\n', encoding="utf-8")
     return path
+
+
+def python_without_torch() -> Path:
+    """For a result without a warning. The tests' own torch is a CPU build, which `doctor` rightly warns of."""
+    return cached("venv", sys.executable.encode(), lambda folder: venv.create(folder, symlinks=True)) / "bin/python"
 
 
 def why_unavailable(node: str | os.PathLike[str]) -> str | None:

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.running import command, environment
+from tests.running import command, environment, problems
 
 
 def in_shell(text, *arguments, node=None, **options):
@@ -31,7 +31,7 @@ def test_a_refusal_that_nobody_reads_keeps_its_status():
 def test_a_low_soft_limit_is_reported_and_fails_no_probe(tiny_model):
     arguments = ["doctor", "--only", "p2p,weight-sync", "--model", tiny_model, "--json"]
     result = json.loads(in_shell('ulimit -Sn 20; exec "$@"', *arguments, node="a100x8").stdout)
-    assert [finding["id"] for finding in result["findings"] if finding["severity"] != "note"] == ["low-open-files"]
+    assert problems(result) == ["low-open-files"]
     assert result["facts"]["node"]["limits"]["open_files"] == 20
     assert result["facts"]["sync"]["outcome"] == "passed"
 

@@ -103,14 +103,12 @@ def _conflicts(
 def torch_cpu_build(facts: Facts) -> Iterator[Finding]:
     """The machine has GPUs, and torch was built without CUDA.
 
-    This is a warning where vLLM or an RL framework is installed beside it, and otherwise a note: the interpreter may
-    just not be the job's.
+    No job in that interpreter can use them, even if the probes pass: they reach the GPUs without torch.
     """
     for where, interpreter in interpreters(facts) if our_gpus(surveyed(facts)) else []:
         if "torch" in interpreter.packages and interpreter.torch_cuda is None:
-            is_the_jobs = any(name in interpreter.packages for name in FRAMEWORKS + ENGINES)
             yield Finding(
-                severity="warning" if is_the_jobs else "note",
+                severity="warning",
                 confidence="proven",
                 title="This Python's torch was built without CUDA",
                 cause="A trainer or server in this environment cannot use the GPUs.",
