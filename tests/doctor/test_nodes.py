@@ -3,7 +3,7 @@
 import pytest
 
 from tests.running import problems, refusal, report
-from tests.sim.nodes import why_unavailable
+from tests.sim.nodes import python_without_torch, why_unavailable
 
 PROBES = ["p2p", "mapping", "collectives", "custom-allreduce", "weight-sync"]
 
@@ -32,7 +32,7 @@ def test_without_a_gpu_it_warns_and_rehearses_on_the_cpu(tiny_model):
 
 
 def test_a_healthy_node(tiny_model):
-    result = report("doctor", "--model", tiny_model, node="a100x8", status="ok")
+    result = report("doctor", "--model", tiny_model, "--python", python_without_torch(), node="a100x8", status="ok")
     assert set(statuses(result).values()) == {"passed"}
     assert list(statuses(result))[-5:] == PROBES
     assert result["facts"]["layout"]["world_size"] == 8
@@ -72,7 +72,7 @@ def test_each_fault_has_its_own_cause_and_no_other(node, status, cause, tiny_mod
 
 
 def test_one_gpu_holds_the_whole_group_and_says_what_that_leaves_out(tiny_model):
-    result = doctor("one-gpu", tiny_model, status="ok")
+    result = doctor("one-gpu", tiny_model, "--python", python_without_torch(), status="ok")
     assert (result["facts"]["sync"]["backend"], statuses(result)["weight-sync"]) == ("libnccl", "passed")
     assert "P2P and shared memory were not tested" in result["verdict"]
 
