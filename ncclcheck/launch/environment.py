@@ -11,9 +11,9 @@ from ncclcheck.frameworks.reading import Settings
 from ncclcheck.launch.arguments import parse
 from ncclcheck.launch.call import Call
 from ncclcheck.launch.script import UNKNOWN, Word
-from ncclcheck.launch.secrets import is_secret
 from ncclcheck.launch.unwrap import Unwrapped
 from ncclcheck.model.launch import VISIBLE, Command, Slot
+from ncclcheck.system.secret_names import secrecy
 
 RELEVANT = re.compile(r"(NCCL|GLOO|CUDA|TORCH|PYTORCH|VLLM)_\w+|MASTER_PORT")
 
@@ -32,7 +32,7 @@ def read_env(call: Call, parts: Unwrapped, command: Command, settings: Settings)
     if "ray" in map(os.path.basename, wrapper) and "submit" in wrapper:
         words |= _runtime_env(parts.wrapper, command, settings)
     for name, word in sorted(words.items()):
-        if is_secret(name):
+        if secrecy(name) == "always":
             continue
         settings.asked.add(name)
         value = settings.given.get(name, word.value)

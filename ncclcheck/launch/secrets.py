@@ -1,48 +1,32 @@
-"""Takes the secrets out of a script before anything else reads it."""
+"""Takes the secrets out of a script before anything else reads it, and leaves a script that still runs."""
 
 import re
 
-from ncclcheck.model.launch import REDACTED
+from ncclcheck.system.secret_names import secrecy
+from ncclcheck.system.secrets import masked, secret_spans
 
-# Settings such as --input_key and EOS_TOKEN name parts of the data, and must come back as they were written.
-_DATA = r"(?i:prompt|input|output|label|chosen|rejected|answer|response|image|reward_fn|eos|bos|pad|stop|max|num|per)"
-_NAME = re.compile(
-    r"(?i:(api|access|secret|private|license|wandb|auth|master|admin)[-_.]?keys?(_id)?"
-    r"|(hf|hub|auth|access|api|github|bearer|session)[-_.]?token|^-*token"
-    r"|secrets?|password|passwd|credentials?|authorization|use_wandb)$"
-    rf"|^(?!.*{_DATA})([A-Z0-9_]*_)?(KEY|TOKEN|PAT|PASS|AUTH)$"
-)
-_VALUE = re.compile(r"""\\"[^"\n]*\\"|"[^"\n]*"|'[^'\n]*'|\$\{[^}\n]*\}|\$\([^)\n]*\)|(?:[^\s"'`\\;&|()}]|\\\S)+""")
-_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(:?=|:-|\\?["']?:[ \t]*|(?:[ \t]|\\\n)+)""")
-_HARMLESS = re.compile(r"""(?i)["']?(true|false|none|null|empty|)["']?""")
-_REFERENCE = re.compile(r"""["']?\$\{?(\w+)\}?["']?""")
-_SHAPES = re.compile(
-    r"\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|AKIA[A-Z0-9]{16}|wandb_v1_\w{20,})"
-    r"|(?<=://)[^\s/@\"']{1,200}(?=@)|(?<=Bearer )[\w.-]{8,}|(?<=wandb login )\w+"
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w$.-])(\w+)=(?:["']?\$\{\w+:?[-=]([^}\n]*)\}|"([^"\n]*)"|'([^'\n]*)'|([^\s"'`;&|()]*))"""
 )
 
 
 def is_secret(name: str) -> bool:
-    return _NAME.search(name) is not None
+    return secrecy(name) == "always"
 
 
 def without_secrets(text: str) -> str:
-    text = _SHAPES.sub(REDACTED, text)
-    pieces, done = [], 0
-    for setting in _SETTING.finditer(text):
-        name, separator = setting.groups()
-        takes_value = bool(separator.strip(" \t\\\n")) or name.startswith("--")
-        if setting.start() < done or not takes_value or not is_secret(name):
-            continue
-        value = _VALUE.match(text, setting.end())
-        if value and _gives_it_away(value[0]):
-            quote = next((mark for mark in ('\\"', '"', "'") if value[0].startswith(mark)), "")
-            pieces += [text[done : value.start()], quote, REDACTED, quote]
-            done = value.end()
-    return "".join([*pieces, text[done:]])
-
-
-def _gives_it_away(value: str) -> bool:
-    if reference := _REFERENCE.fullmatch(value):
-        return not is_secret(reference[1])
-    return not value.startswith("--") and not _HARMLESS.fullmatch(value)
+    """Where a variable stands for a secret, as in `--api-key $K`, it stays and the value that it was given goes."""
+    given: dict[str, list[tuple[int, int]]] = {}
+    for assignment in _ASSIGNMENT.finditer(text):
+        given.setdefault(assignment[1], []).append(assignment.span(assignment.lastindex or 0))
+    pending, spans = secret_spans(text, in_script=True), []
+    while pending:
+        start, end = pending.pop()
+        value = text[start:end]
+        for name in _VARIABLE.findall(value):
+            pending += given.pop(name, [])
+        # A user's name or a scheme may stand before the variable.
+        if not re.fullmatch(rf"(?:[\w$]+[: ])?(?:{_VARIABLE.pattern}|\$\(.*|\$)|(?i:true|false|none)", value):
+            spans.append((start, end))
+    return masked(text, spans)

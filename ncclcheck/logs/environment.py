@@ -8,6 +8,7 @@ from msgspec import structs
 from ncclcheck.logs import limits
 from ncclcheck.logs.line import Line
 from ncclcheck.model.logs import How, Observed
+from ncclcheck.system.secrets import secret_spans
 
 _NUMBER = r"v?(?P<version>\d{1,4}(?:\.\d{1,6}){1,3}(?:\.?(?:post|dev|rc|a|b)\d{1,10}){0,2})"
 _PACKAGES = (
@@ -39,7 +40,6 @@ _VARIABLE = (
 SETTING_SIGNS = rf"""\b{_VARIABLE}(?:=|['"]\]? ?[:=] ?['"])"""
 _ASSIGNMENT = re.compile(rf"""(?<![\w$])({_VARIABLE})=("[^"]{{0,300}}"|'[^']{{0,300}}'|[^\s`;&'"()]{{0,300}})""")
 _ENTRY = re.compile(rf"""['"]({_VARIABLE})['"](\] ?=|:) ?['"]([^'"]{{0,300}})['"]""")
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|://[^/]*@")
 _DUMPED = re.compile(r"""(?:declare -x )?\w+=(?:"[^"]*"|\S*)$""")
 _COMMAND = re.compile(
     r"(?:\S{0,80}[$#+] |`)?(?:export |env |ENV |(?:docker|mpirun|srun) |-[ex] |--env "
@@ -129,7 +129,7 @@ class Observations:
             self._add_setting(name, value.rstrip(".,") if how == "prose" else value, how, line)
 
     def _add_setting(self, name: str, value: str, how: How, line: Line) -> None:
-        if _SECRET.search(name) or _SECRET.search(value):
+        if secret_spans(f"{name}={value}"):
             return
         # Only the assignment is quoted, since the rest of the line may set a token.
         self.settings.add(name, value.strip("'\""), how, structs.replace(line, text=f"{name}={value}"))

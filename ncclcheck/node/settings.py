@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ncclcheck.system.secrets import is_secret
+
 RELEVANT = re.compile(
     r"(NCCL|nccl|GLOO|CUDA|TORCH|PYTORCH|VLLM|FI)_\w+|NVIDIA_(VISIBLE_DEVICES|DRIVER_CAPABILITIES)"
     r"|LD_(PRELOAD|LIBRARY_PATH)|MASTER_(ADDR|PORT)|SLURM_(JOB_ID|JOB_GPUS|STEP_GPUS)"
 )
-SECRET = re.compile(r"(^|_)((API|ACCESS)?KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH)(_|$)", re.IGNORECASE)
 PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 def relevant_env(env: Mapping[str, str]) -> dict[str, str]:
-    names = sorted(name for name in env if RELEVANT.fullmatch(name) and not SECRET.search(name))
+    names = sorted(name for name in env if RELEVANT.fullmatch(name) and not is_secret(name, env[name]))
     return {name: re.sub(r"://.*@", "://", _printable(env[name])) for name in names}
 
 
@@ -58,5 +59,5 @@ def _assignments(path: Path) -> Iterator[tuple[str, str]]:
         return
     for line in content.split("\n"):
         name, equals, value = line.partition("=")
-        if equals and "NCCL_" in name and "#" not in name and not SECRET.search(name):
+        if equals and "NCCL_" in name and "#" not in name and not is_secret(name, value):
             yield name, value

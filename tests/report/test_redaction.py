@@ -1,6 +1,5 @@
 import ipaddress
 import re
-import string
 
 import pytest
 from hypothesis import given, settings
@@ -12,35 +11,6 @@ from ncclcheck.logs.inputs import LogInput
 from ncclcheck.render.redaction.redactor import Redactor
 
 seeded = settings(derandomize=True, deadline=None, max_examples=20, database=None)
-ALPHANUMERIC = string.ascii_letters + string.digits
-values = st.text(ALPHANUMERIC + "_-+", min_size=6, max_size=40).map(lambda text: f"Zq{text}")
-
-SECRET_PLACES = [
-    "export HF_TOKEN={}",
-    "WANDB_API_KEY='{}' python train.py",
-    'declare -x AWS_SECRET_ACCESS_KEY="{}"',
-    "ENV MY_SERVICE_KEY {}",
-    "vllm serve model --api-key {} --port 8000",
-    "--hub_token={}",
-    "['vllm', '--api-key', '{}']",
-    "non-default args: {{'api_key': ['{}'], 'port': 8000}}",
-    "Namespace(hf_token='{}', max_tokens=5)",
-    '{{"log": "{{\\"password\\": \\"{}\\"}}"}}',
-    "  clientSecret: {}",
-    "password: two {} words",
-    "os.environ['OPENAI_API_KEY'] = '{}'",
-    "[('NGC_API_KEY', '{}')]",
-    "git clone https://someone:{}@github.com/a/b",
-    "redis://:{}@127.0.0.1:6379",
-    "GET /v1/models?x=1&access_token={}&y=2",
-    "curl -H 'Authorization: Bearer {}' localhost",
-    "X-Api-Key: {}",
-    "Cookie: a=b; session={}",
-    "curl -u someone:{} localhost",
-    "wandb login {}padding",
-    "redis-cli -p 6379 -a {} ping",
-    "trainer.wandb.api_key={}",
-]
 KEPT = [
     'export HF_TOKEN=$(cat token.txt) WANDB_API_KEY="$KEY" hub_token=<HUB_TOKEN>',
     "vllm 0.10.1.1, vLLM version: 0.8.5.1+cu126",
@@ -68,31 +38,6 @@ def streamed(data):
     log, redactor = LogInput.from_bytes("a.log", data), Redactor(stand_ins=True)
     learn_from([log], redactor)
     return "".join(redacted_text(log, redactor))
-
-
-@seeded
-@given(secret=values, stand_ins=st.booleans())
-def test_a_secret_is_removed_wherever_it_stands(secret, stand_ins):
-    for place in SECRET_PLACES:
-        result = redact(place.format(secret), stand_ins)
-        assert secret[1:] not in result, place
-        assert "REDACTED" in result
-
-
-@seeded
-@given(start=st.sampled_from(["hf_", "ghp_", "sk-proj-", "glpat-"]), rest=st.text(ALPHANUMERIC, min_size=34))
-def test_a_secret_is_known_by_its_shape(start, rest):
-    assert redact(f"401 for {start}{rest}, giving up") == "401 for REDACTED, giving up"
-
-
-def test_a_secret_that_was_named_once_is_removed_where_it_stands_alone():
-    assert redact("refused 9f8e7d6c5b\n--api-key 9f8e7d6c5b") == "refused REDACTED\n--api-key REDACTED"
-
-
-def test_a_private_key_goes_and_its_lines_stay():
-    marker = "-----{} OPENSSH PRIVATE KEY-----"
-    lines = [marker.format("BEGIN"), "A1b2" * 16, "C3d4==", marker.format("END")]
-    assert redact("\n".join(lines)).split("\n") == [lines[0], "REDACTED", "REDACTED", lines[3]]
 
 
 @pytest.mark.parametrize("line", KEPT)

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections import defaultdict
 
-from ncclcheck.render.redaction import lazy
+from ncclcheck.system import lazy
 
 _IPV4 = lazy.pattern(r"\d(?<![\d.]\d)\d{0,2}\.\d{1,3}\.\d{1,3}\.\d{1,3}(?!\d|\.\d{1,3}(?!\d))")
 _HEX = "[0-9a-fA-F]"

@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from ncclcheck.render.redaction import lazy
-from ncclcheck.render.redaction.literals import any_literal
+from ncclcheck.system import lazy
+from ncclcheck.system.literals import any_literal
 
 HOST, USER, HOME = "host name", "user name", "home folder"
 MOST_NAMES = 50_000

@@ -13,10 +13,10 @@ from ncclcheck.model.logs import Observed
 from ncclcheck.model.node import Host
 from ncclcheck.model.report import Report
 from ncclcheck.node.settings import RELEVANT
-from ncclcheck.render.redaction import lazy
 from ncclcheck.render.redaction.addresses import Addresses
 from ncclcheck.render.redaction.names import HOST, Names
-from ncclcheck.render.redaction.secrets import Secrets, is_secret
+from ncclcheck.system import lazy
+from ncclcheck.system.secrets import Secrets, is_secret
 
 WITHHELD = "WITHHELD"
 _ALSO_ALLOWED = lazy.pattern(r"(UCX|OFI|RAY|SGLANG|OMP|TRITON|CUBLAS|ACCELERATE)_\w+|PYTHON(PATH|UNBUFFERED)")

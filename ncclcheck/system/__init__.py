@@ -1,0 +1,1 @@
+"""What every layer needs: the one detector of secrets."""
