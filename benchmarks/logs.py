@@ -74,6 +74,12 @@ def varied() -> Iterator[str]:
         yield from path.read_text(errors="replace").splitlines()
 
 
+def blank() -> Iterator[str]:
+    """What nested progress bars and a model that only ends lines leave behind."""
+    for step in itertools.count():
+        yield f"step {step}" + "\n" * 1000
+
+
 def errors() -> Iterator[str]:
     for step in itertools.count():
         rank = step % 4096
@@ -129,7 +135,7 @@ def answer(output: str) -> str:
 
 
 def main() -> None:
-    generators: list[Callable[[], Iterator[str]]] = [collectives, chatter, training, varied, errors]
+    generators: list[Callable[[], Iterator[str]]] = [collectives, chatter, training, varied, blank, errors]
     kinds = {generator.__name__: generator for generator in generators}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=200)

@@ -8,6 +8,8 @@ from ncclcheck.model.words import count, listing
 from ncclcheck.rules.crashed import split_crashes
 from ncclcheck.version import VERSION
 
+ONLY_LOOPBACK = "The default network interface was not tried, only loopback."
+
 
 def status_of(findings: list[Finding], incomplete: bool = False) -> Status:
     severities = {finding.severity for finding in findings}
@@ -58,7 +60,8 @@ def gpus_went_untested(facts: Facts, asked_for_cpu: bool) -> bool:
 def untested(facts: Facts) -> list[str]:
     """Sentences on what the rehearsal leaves open."""
     if not facts.sync or not facts.layout:
-        return []
+        ranks = facts.collectives.ranks if facts.collectives and facts.collectives.gpus else []
+        return [ONLY_LOOPBACK] if any((rank.settings or {}).get("NCCL_SOCKET_IFNAME") == "lo" for rank in ranks) else []
     if facts.sync.backend == "gloo":
         return [f"No GPU path was tested: {facts.sync.cpu_reason}."]
     limits = []
@@ -67,5 +70,5 @@ def untested(facts: Facts) -> list[str]:
     elif facts.layout.one_gpu:
         limits.append("Both ranks ran on one GPU, so P2P between two GPUs and the network were not tested.")
     if facts.sync.loopback_only:
-        limits.append("The default network interface was not tried, only loopback.")
+        limits.append(ONLY_LOOPBACK)
     return limits

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from ncclcheck.commands.cluster.comparing import add_comparison, compare_nodes
 from ncclcheck.commands.cluster.judging import judge_cluster, nodes_for_todays_rules
 from ncclcheck.commands.cluster.untested import untested_on_nodes
-from ncclcheck.commands.conclude import counted, make_report, untested
+from ncclcheck.commands.conclude import counted, make_report, status_of, untested
+from ncclcheck.commands.left_out import LeftOut
 from ncclcheck.commands.options import Options
 from ncclcheck.commands.report.judging import by_severity, judge_apart
 from ncclcheck.commands.saved import decode, for_todays_rules
@@ -19,12 +20,12 @@ from ncclcheck.logs.reports import split_reports
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import CHECK_NAME as LAUNCH
+from ncclcheck.model.launch import not_judged
 from ncclcheck.model.logs import Logs, Source
 from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.rules.catalogue import all_signatures
+from ncclcheck.rules.crashed import CHECK_NAME as CRASHED_RULE
 from ncclcheck.rules.judge import judge
-
-MOST_NAMED = 20
 
 
 def explain(
@@ -39,9 +40,10 @@ def explain_inputs(
     inputs: list[LogInput], *, hung: bool = False, assume: Mapping[str, str] | None = None, job: Options | None = None
 ) -> Report:
     # In the order of their names, so that the order in which they were given cannot matter.
-    saved, texts = split_reports(sorted(inputs, key=lambda log: log.name))
+    inputs = sorted(inputs, key=lambda log: log.name)
+    saved, texts = split_reports(log for log in inputs if not log.passed_over)
     logs = read_logs(texts, all_signatures())
-    problems = [(source.name, source.problem) for source in logs.sources if source.problem]
+    left_out = LeftOut.of(logs, inputs)
     parts: dict[str, Report] = {}
     if any(map(_was_read, logs.sources)):
         parts["logs"] = _from_logs(logs, hung, assume or {}, job)
@@ -50,16 +52,17 @@ def explain_inputs(
         try:
             parts[name] = _from_saved(each.name, decode(each.data), hung, assume or {})
         except UsageError as error:
-            problems.append((each.name, str(error)))
+            left_out.unread.append((each.name, str(error)))
     if not parts:
-        name, problem = problems[0]
-        others = f" Nor could the other {len(problems) - 1} be read." if len(problems) > 1 else ""
-        raise UsageError(f"{name}: {problem}.{others}")
+        raise left_out.refusal()
     report = next(iter(parts.values())) if len(parts) == 1 else _combined(parts)
     add_comparison(report, parts)
-    report.checks += [Check("input", "skipped", f"{name}: {problem}") for name, problem in problems[:MOST_NAMED]]
-    if problems:
-        report.verdict += f" {_number(len(problems), 'input')} could not be read in full."
+    report.checks += left_out.checks()
+    report.status = status_of(report.findings, report.status == "incomplete" or bool(left_out.unread))
+    sentences = [report.verdict, *left_out.not_judged()]
+    if report.status == "incomplete":
+        sentences.reverse()
+    report.verdict = " ".join(sentences + left_out.passed_over_in_short())
     return report
 
 
@@ -83,9 +86,10 @@ def _from_logs(logs: Logs, hung: bool, assume: Mapping[str, str], job: Options |
             # The logs are what was asked about, and a launch that we cannot follow takes nothing from them.
             checks.append(Check(LAUNCH, "skipped", str(error)))
     findings = judge(facts)
-    verdict = _verdict(logs, findings)
+    unjudged = ["The launch could not be read, so it was not judged."] if checks else not_judged(facts.launch)
+    verdict = " ".join([_verdict(logs, findings), *unjudged])
     facts.logs = trimmed(logs, findings, lambda kept: judge(replace(facts, logs=kept)))
-    return make_report("explain", verdict, findings, checks, facts)
+    return make_report("explain", verdict, findings, checks, facts, incomplete=bool(unjudged))
 
 
 def _from_saved(name: str, saved: Report, hung: bool, assume: Mapping[str, str]) -> Report:
@@ -97,13 +101,16 @@ def _from_saved(name: str, saved: Report, hung: bool, assume: Mapping[str, str])
     findings = judge_cluster(facts) if facts.cluster else judge_apart(facts)
     made_by = f"ncclcheck {saved.version} {saved.command}".replace("  ", " ")
     verdict = [f"Today's rules find {counted(findings)} in {name}, a report of {made_by}. Nothing was run again."]
-    incomplete = saved.status == "incomplete"
+    unjudged = LeftOut.of(facts.logs or Logs()).not_judged() + not_judged(facts.launch)
+    incomplete = saved.status == "incomplete" or bool(unjudged)
+    verdict += unjudged
     if saved.status == "error" and not any(finding.severity == "error" for finding in findings):
         verdict.append(f"It was saved with an error that its facts no longer show: {saved.verdict}")
     # The facts leave this out, so that no rule can lean on it.
     verdict += re.findall(r"The fault \S+ was injected on purpose\.", saved.verdict)
     verdict += untested(facts) + (untested_on_nodes(facts) if facts.cluster else [])
-    report = make_report("explain", " ".join(verdict), findings, saved.checks, facts, incomplete)
+    checks = [check for check in saved.checks if check.name != CRASHED_RULE]
+    report = make_report("explain", " ".join(verdict), findings, checks, facts, incomplete)
     report.invocations = saved.invocations
     report.comparison = compare_nodes(facts) if facts.cluster else None
     return report

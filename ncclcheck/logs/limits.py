@@ -7,9 +7,13 @@ CHUNK_BYTES = MIB
 LINE_CHARS = 2 * MIB
 """A longer line is searched in overlapping pieces."""
 OVERLAP_CHARS = 4000
-GZIP_RATIO = 500
-GZIP_FREE_BYTES = 256 * MIB
-"""What a gzip file may unpack to before its ratio counts."""
+UNPACKED_RATIO = 500
+UNPACKED_FREE_BYTES = 256 * MIB
+"""What a file may unpack to before its ratio counts."""
+BUNDLE_BYTES = 4096 * MIB
+"""What all bundles together may take in the temporary folder."""
+BUNDLE_DEPTH = 3
+NOTEBOOK_BYTES = 128 * MIB
 REPORT_BYTES = 64 * MIB
 RAS_BYTES = 32 * MIB
 DUMP_BYTES = 32 * MIB

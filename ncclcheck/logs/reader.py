@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from ncclcheck.logs import limits
 from ncclcheck.logs.events import Events
 from ncclcheck.logs.flight import FlightRecords
-from ncclcheck.logs.inputs import LogInput
+from ncclcheck.logs.inputs import EMPTY, LogInput
 from ncclcheck.logs.ranks import settle_ranks
 from ncclcheck.logs.ras import ras_as_text
 from ncclcheck.logs.streams import Content, Unreadable, describe
@@ -35,10 +35,8 @@ def read_logs(inputs: Iterable[LogInput], signatures: Sequence[Signature]) -> Lo
                     _read_text([ras_as_text(content)], source, events, logs)
                 elif content.kind in ("pickle", "json-dump"):
                     flight.read(content, source)
-                elif content.kind == "zip":
-                    source.problem = "is a zip archive; unpack it first"
                 else:
-                    source.problem = "is a saved ncclcheck report, not a log"
+                    source.problem = f"is a {content.kind} file, not a log"
         except (OSError, Unreadable) as error:
             source.problem = describe(error)
     events.finish(logs)
@@ -60,4 +58,4 @@ def _read_text(chunks: Iterable[str], source: Source, events: Events, logs: Logs
     if writers.overflowed:
         source.problem = f"takes the logs past {limits.PROCESSES:,} processes; the later ones were read as one"
     elif not processes and source.last_progress is None:
-        source.problem = "is empty"
+        source.problem = EMPTY

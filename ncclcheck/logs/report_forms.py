@@ -1,5 +1,6 @@
 """Tells ncclcheck's own reports from logs. All of a file must fit, so a log that holds a report is still a log."""
 
+import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import msgspec
 
 from ncclcheck.logs import limits
 
-Form = Literal["json", "zip", "markdown", "text"]
+Form = Literal["json", "zip", "repacked zip", "markdown", "text"]
 
 _STARTS: dict[Form, bytes] = {
     "zip": rb"PK\x03\x04",
@@ -18,13 +19,14 @@ _STARTS: dict[Form, bytes] = {
     "markdown": rb"## ncclcheck |### Original error",
     "text": rb"(?:OK|WARNING|INCOMPLETE|ERROR): ",
 }
+_ARCHIVED = ["ncclcheck-report.json", "ncclcheck-report.md"]
 _TITLE = re.compile(r"^## ncclcheck \w+: (?:ok|warning|incomplete|error)$", re.MULTILINE)
 _PARAGRAPH = re.compile(r".+|<details>\n<summary>.*|\|.*\|(?:\n\|.*\|)+")
 _LAST_NOTES = ("Redacted: ", "Not redacted: ", "Cut to fit ")
 _FINDING = re.compile(r"(?:error|warning|note)\[[a-z0-9-]+\]:")
 _CHECK = re.compile(r"(?:passed  |failed  |skipped |crashed )\S")
 _VERDICT_WITHOUT_FINDINGS = re.compile(
-    r"(?:OK|INCOMPLETE): (?:Found no|Today's rules|No trainer or|\d+ rules\. |[a-z0-9-]+: .* Source: )"
+    r"INCOMPLETE: |OK: (?:Found no|Today's rules|No trainer or|\d+ rules\. |[a-z0-9-]+: .* Source: )"
 )
 
 
@@ -37,29 +39,33 @@ class _Outline(msgspec.Struct):
 
 
 def form_of(stream: BinaryIO) -> Form | None:
-    """None unless the stream, which must be seekable, is a report as ncclcheck writes it and nothing else."""
+    """None unless the stream, which must be seekable, is a report of ncclcheck and nothing else."""
     start = stream.read(32)
     form = next((form for form, pattern in _STARTS.items() if re.match(pattern, start)), None)
     if form is None:
         return None
     if form == "zip":
-        return form if _is_archive(stream) else None
+        return _form_of_archive(stream)
     data = start + stream.read(limits.REPORT_BYTES)
-    fits = {"json": _is_json, "markdown": _is_markdown, "text": _is_text}[form]
+    fits = {"json": is_json_report, "markdown": _is_markdown, "text": _is_text}[form]
     return form if len(data) <= limits.REPORT_BYTES and fits(data.decode(errors="replace")) else None
 
 
-def _is_archive(stream: BinaryIO) -> bool:
+def _form_of_archive(stream: BinaryIO) -> Form | None:
     try:
         with zipfile.ZipFile(stream) as archive:
             names = archive.namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        return False
-    reports = [name for name in names if not re.fullmatch(r"logs/\d[\w.-]*", name)]
-    return reports == ["ncclcheck-report.json", "ncclcheck-report.md"]
+        return None
+    if names[-2:] == _ARCHIVED and all(re.fullmatch(r"logs/\d[\w.-]*", name) for name in names[:-2]):
+        return "zip"
+    files = [name for name in names if not name.endswith("/") and not name.startswith("__MACOSX/")]
+    top = posixpath.commonprefix(files).rpartition("/")[0] + "/"
+    beside_logs = {name for file in files if not (name := file.removeprefix(top)).startswith("logs/")}
+    return "repacked zip" if beside_logs == set(_ARCHIVED) else None
 
 
-def _is_json(text: str) -> bool:
+def is_json_report(text: str | bytes) -> bool:
     try:
         msgspec.json.decode(text, type=_Outline)
     except (msgspec.DecodeError, RecursionError):

@@ -4,17 +4,15 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NoReturn, cast
+from typing import BinaryIO, cast
 
 from ncclcheck.logs import limits
-from ncclcheck.logs.inputs import LogInput
+from ncclcheck.logs.inputs import LogInput, peek
 from ncclcheck.logs.report_forms import form_of
-from ncclcheck.logs.streams import Content, Replay, Unreadable
+from ncclcheck.logs.streams import Content, Unreadable
 
-_PEEK_BYTES = 1 << 17
 _MOST_ZIP_MEMBERS = 64
 
 
@@ -31,7 +29,7 @@ def is_report(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as stream:
-            return form_of(stream) is not None
+            return form_of(stream) not in (None, "repacked zip")
     except OSError:
         return False
 
@@ -43,7 +41,7 @@ def split_reports(inputs: Iterable[LogInput]) -> tuple[list[SavedReport], list[L
         try:
             found = _examine(log)
         except (OSError, Unreadable) as error:
-            found = replace(log, open=partial(_fail, error))
+            found = log.failing(error)
         if isinstance(found, SavedReport):
             reports.append(found)
         else:
@@ -52,23 +50,16 @@ def split_reports(inputs: Iterable[LogInput]) -> tuple[list[SavedReport], list[L
 
 
 def _examine(log: LogInput) -> SavedReport | LogInput:
-    stream = log.open()
-    head = stream.read(_PEEK_BYTES)
-    if Content(io.BytesIO(head)).kind in ("report", "zip"):
-        with stream:
-            # The logs in an archive can be far larger than its report, so a file is opened in place.
-            in_place = head.startswith(b"PK") and not log.once
-            return SavedReport(log.name, _unzipped(stream) if in_place else _report_in(Content(Replay(head, stream))))
-    if log.once:
-        return replace(log, open=lambda: cast(BinaryIO, Replay(head, stream)))
-    stream.close()
-    return log
-
-
-def _report_in(content: Content) -> bytes:
-    if content.kind == "report":
-        return content.whole_json(limits.REPORT_BYTES, "a report")
-    return _unzipped(io.BytesIO(content.whole(limits.REPORT_BYTES, "a zip archive")))
+    log, start = peek(log)
+    if start.kind not in ("report", "zip"):
+        return log
+    with log.open() as stream:
+        if start.kind == "report":
+            return SavedReport(log.name, Content(stream).whole_json(limits.REPORT_BYTES, "a report"))
+        # The logs in an archive can be far larger than its report, so a file is opened in place.
+        if not (log.once or start.is_compressed):
+            return SavedReport(log.name, _unzipped(stream))
+        return SavedReport(log.name, _unzipped(io.BytesIO(Content(stream).whole(limits.REPORT_BYTES, "a zip archive"))))
 
 
 def _unzipped(stream: BinaryIO) -> bytes:
@@ -83,8 +74,4 @@ def _unzipped(stream: BinaryIO) -> bytes:
                         return inner.whole_json(limits.REPORT_BYTES, "a report")
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise Unreadable(f"is a zip archive that cannot be read: {error}") from error
-    raise Unreadable("is a zip archive with no ncclcheck report in it; unpack it first")
-
-
-def _fail(error: Exception) -> NoReturn:
-    raise error
+    raise Unreadable("is a zip archive with no ncclcheck report in it")

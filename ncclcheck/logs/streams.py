@@ -1,102 +1,95 @@
 """Bytes to text: unpacks, tells what kind of file it is, and decodes it a chunk at a time."""
 
 import codecs
-import gzip
-import io
+import json
 import re
-import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
 from ncclcheck.logs import limits
+from ncclcheck.logs.compression import Decompressed, format_of
+from ncclcheck.logs.compression import Unreadable as Unreadable
 
-Kind = Literal["text", "report", "zip", "json-dump", "json-ras", "pickle"]
+Kind = Literal["text", "report", "zip", "tar", "notebook", "json-dump", "json-ras", "pickle"]
 
 _HEAD_BYTES = 1 << 16
-_PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh9": "bzip2", b"7z\xbc\xaf": "7z", b"\x1f\x8b": "gzip"}
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+# What torch.save and numpy.savez write is a zip archive too.
+_TENSORS = re.compile(rb"PK\x03\x04.{26}(?:[^/]{1,255}/data\.pkl|[\w.]{1,255}\.npy)", re.DOTALL)
 _REPORT = re.compile(r'\s*\{\s*"(?:schema|command|status|checks|facts|findings)"\s*:')
+_NOTEBOOK = re.compile(r'\s*\{\s*"(?:cells|metadata|nbformat|nbformat_minor)"\s*:')
 _DUMP = re.compile(r'\s*\{\s*"(?:entries|version|pg_config|pg_status|nccl_comm_state|\w+_version)"\s*:')
 
 
-class Unreadable(Exception):
-    """An input cannot be read, or no further. The message reads as a sentence after its name."""
-
-
 def describe(error: Exception) -> str:
-    if isinstance(error, IsADirectoryError):
-        return "is a folder with no files in it"
-    if isinstance(error, OSError):
-        return f"cannot be read: {error.strerror or error}"
-    return str(error)
-
-
-class Replay(io.RawIOBase):
-    """A stream with the bytes that were already taken from it put back."""
-
-    def __init__(self, taken: bytes, rest: BinaryIO) -> None:
-        self._taken = io.BytesIO(taken)
-        self._rest = rest
-        self.position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._taken.read(size) or self._rest.read(size)
-        self.position += len(data)
-        return data
+    return f"cannot be read: {error.strerror or error}" if isinstance(error, OSError) else str(error)
 
 
 class Content:
-    """What a stream holds, once any gzip is undone."""
+    """What a stream holds, once any compression is undone."""
 
-    def __init__(self, stream: BinaryIO | Replay) -> None:
-        magic = stream.read(2)
-        self._packed = Replay(magic, stream)  # type: ignore[arg-type]
-        self._gzip = gzip.GzipFile(fileobj=self._packed) if magic == b"\x1f\x8b" else None
-        self._unpacked = 0
-        self._failure: Exception | None = None
-        self._head = self._read(_HEAD_BYTES)
-        self.encoding = _encoding(self._head)
-        self._sample = self._head.decode(self.encoding, errors="replace")
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = Decompressed(stream)
+        self._head = self._stream.read(_HEAD_BYTES)
+        self._unread = self._head
+        # By the byte order mark alone: one stray NUL must not turn a whole log into UTF-16.
+        self._encoding = json.detect_encoding(self._head[:2].strip(b"\0"))
+        self._sample = self._text(self._head)
+
+    @property
+    def is_compressed(self) -> bool:
+        return self._stream.format is not None
+
+    @property
+    def is_blank(self) -> bool:
+        return len(self._head) < _HEAD_BYTES and not self._sample.strip()
 
     @property
     def kind(self) -> Kind:
-        if self._head.startswith(b"PK\x03\x04"):
+        if self._head.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not _TENSORS.match(self._head):
             return "zip"
+        if self._head.startswith((b"ustar\0", b"ustar  \0"), 257):
+            return "tar"
         if re.match(rb"\x80[\x02-\x05]", self._head):
             return "pickle"
         if _REPORT.match(self._sample) and '"command"' in self._sample and re.search('"(schema|checks)"', self._sample):
             return "report"
+        if _NOTEBOOK.match(self._sample) and re.search('"(cell_type|nbformat|kernelspec)"', self._sample):
+            return "notebook"
         if _DUMP.match(self._sample) and re.search('"(pg_config|pg_status|collective_seq_id)"', self._sample):
             return "json-dump"
         if _DUMP.match(self._sample) and '"communicators_count"' in self._sample:
             return "json-ras"
         return "text"
 
+    def read(self, size: int) -> bytes:
+        """The next bytes. A failure is raised once all that came before it has been handed out."""
+        data, self._unread = self._unread[:size], self._unread[size:]
+        data += self._stream.read(size - len(data))
+        if size and not data and self._stream.failure:
+            raise self._stream.failure
+        return data
+
     def whole(self, limit: int, what: str) -> bytes:
-        data = self._head + self._read(limit + 1 - len(self._head))
+        data = self.read(limit + 1)
         if len(data) > limit:
             raise Unreadable(f"is larger than {limit // limits.MIB} MiB, the limit for {what}")
-        if self._failure is not None:
-            raise self._failure
+        if self._stream.failure:
+            raise self._stream.failure
         return data
 
     def whole_json(self, limit: int, what: str) -> bytes:
-        return self.whole(limit, what).decode(self.encoding, errors="replace").encode()
+        return self._text(self.whole(limit, what)).encode()
 
     def chunks(self) -> Iterator[str]:
         """Runs of whole lines. Only the last, or a piece of an overlong line, does not end in a newline."""
-        self._refuse_binary()
-        decoder = codecs.getincrementaldecoder(self.encoding)(errors="replace")
+        self.refuse_binary()
+        decoder = codecs.getincrementaldecoder(self._encoding)(errors="replace")
         only_returns = "\r" in self._sample and "\n" not in self._sample
-        data, rest = self._head + self._read(limits.CHUNK_BYTES), ""
+        data, rest = self._head + self._stream.read(limits.CHUNK_BYTES), ""
         while data:
-            text = rest + decoder.decode(data)
-            if "\0" in text:  # A log that was truncated while it was open has a hole of NULs.
-                text = text.replace("\0", "")
-            data = self._read(limits.CHUNK_BYTES)
+            text = rest + _without_filler(decoder.decode(data))
+            data = self._stream.read(limits.CHUNK_BYTES)
             if not data:
                 rest = text
                 break
@@ -109,47 +102,21 @@ class Content:
                 rest = rest[-limits.OVERLAP_CHARS :]
         if rest:
             yield rest.replace("\r", "\n") if only_returns and "\n" not in rest else rest
-        if self._failure is not None:
-            raise self._failure
+        if self._stream.failure:
+            raise self._stream.failure
 
-    def _read(self, size: int) -> bytes:
-        """A failure is held back, so that what came before it is still read."""
-        parts = []
-        try:
-            while size > 0 and self._failure is None:
-                part = self._gzip.read1(min(size, limits.CHUNK_BYTES)) if self._gzip else self._packed.read(size)
-                if not part:
-                    break
-                parts.append(part)
-                size -= len(part)
-                self._unpacked += len(part)
-                if self._unpacked > max(limits.GZIP_FREE_BYTES, limits.GZIP_RATIO * self._packed.position):
-                    raise Unreadable(
-                        f"unpacks to more than {limits.GZIP_RATIO} times its size, so only its start was read. "
-                        "Pipe it through zcat to read it all"
-                    )
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            self._failure = Unreadable("is a gzip file that is damaged or cut short; it was read up to there")
-        except (OSError, Unreadable) as error:
-            self._failure = error
-        return b"".join(parts)
-
-    def _refuse_binary(self) -> None:
-        packing = next((name for magic, name in _PACKED.items() if self._head.startswith(magic)), None)
-        if packing or self._head[257:262] == b"ustar":
-            raise Unreadable(f"is packed with {packing or 'tar'}; unpack it first")
-        sample = self._sample.replace("\0", "")
-        if len(_CONTROL.findall(sample)) > max(2, len(sample) // 25):
+    def refuse_binary(self) -> None:
+        if format_of(self._head):
+            raise Unreadable("is compressed twice; unpack it first")
+        if self._head.startswith((b"7z\xbc\xaf", b"Rar!\x1a", b"\x04\x22\x4d\x18")):
+            raise Unreadable("is packed with 7z, RAR or LZ4; unpack it first")
+        if _TENSORS.match(self._head) or len(_CONTROL.findall(self._sample)) > max(2, len(self._sample) // 25):
             raise Unreadable("is a binary file, not a log")
 
+    def _text(self, data: bytes) -> str:
+        return _without_filler(data.decode(self._encoding, errors="replace"))
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"(?:[^\0]\0){4}", head):
-        return "utf-16-le"
-    if re.match(rb"(?:\0[^\0]){4}", head):
-        return "utf-16-be"
-    return "utf-8-sig"
+
+def _without_filler(text: str) -> str:
+    """A log that was truncated while open has a hole of NULs, and joined files have byte order marks within."""
+    return text.replace("\0", "").replace("\ufeff", "")

@@ -1,6 +1,7 @@
 """Reads one text source, line by line."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from ncclcheck.logs.cleaning import pieces, strip_colours
 from ncclcheck.logs.collectives import INFO, ROUTINE, Collectives
@@ -13,6 +14,8 @@ from ncclcheck.logs.writers import Writers
 from ncclcheck.model.logs import Source
 
 _WARNING_LINES = 3
+_SHORT_LINE = 32
+_FURTHER_BLANKS = re.compile(r"\n[^\S\n]*\n[^\S\n]*\n(\s*\n)")
 
 
 class TextReader:
@@ -31,16 +34,23 @@ class TextReader:
         try:
             for chunk in chunks:
                 text = strip_colours(chunk).replace("\xa0", " ")  # As pasted from a browser.
-                lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+                text = text.replace("\r\n", "\n") if "\r" in text else text
+                lines = text.split("\n")
                 is_whole = chunk.endswith("\n")
+                last = first + len(lines) - 1 - is_whole
+                numbers = None
+                if len(text) < _SHORT_LINE * len(lines):
+                    lines, numbers = _without_blank_runs(text, first)
                 if is_whole:
                     lines.pop()
                 self._foreign.learn(text)
                 if self._foreign:
                     lines = [self._foreign.strip(line) for line in lines]
-                self._read_lines(rejoin(lines, first))
-                self._source.lines = first + len(lines) - 1
-                first = self._source.lines + is_whole
+                self._read_lines(
+                    rejoin(lines, first) if numbers is None else ((numbers[at], raw) for at, raw in rejoin(lines, 0))
+                )
+                self._source.lines = last
+                first = last + is_whole
         finally:
             for piece in self._rich.flush():
                 self._read_piece(piece)
@@ -118,6 +128,21 @@ class TextReader:
         if line.text.startswith("Traceback") or not tracebacks.awaits_frames(writer):
             return False
         return starts_message(line.text) or line.indent > 0 or not line.text
+
+
+def _without_blank_runs(text: str, first: int) -> tuple[list[str], Sequence[int]]:
+    """The lines and their numbers. After two blank lines, further ones change nothing for any reader."""
+    lines: list[str] = []
+    numbers: list[int] = []
+    position = 0
+    for blanks in _FURTHER_BLANKS.finditer(text):
+        kept = text[position : blanks.start(1) - 1].split("\n")
+        lines += kept
+        numbers += range(first, first + len(kept))
+        first += len(kept) + blanks[1].count("\n")
+        position = blanks.end()
+    rest = text[position:].split("\n")
+    return lines + rest, [*numbers, *range(first, first + len(rest))]
 
 
 def _lacks_prefix(line: Line, other: Line) -> bool:
