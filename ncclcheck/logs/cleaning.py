@@ -76,7 +76,7 @@ def pieces(number: int, raw: str, outer: dict[str, str] | None = None, depth: in
         fields = outer | fields
     if _UNTIDY(text.encode()) is None:
         return [Piece(number, text, fields)]
-    if depth < _MOST_WRAPPERS and (unwrapped := _unwrap_json(text, fields)):
+    if depth < _MOST_WRAPPERS and (unwrapped := unwrap_json(text, fields)):
         inner, fields = unwrapped
         return [piece for line in inner.split("\n") for piece in pieces(number, line, fields, depth + 1)]
     if repeated := _REPEATED.search(text[-500:]):
@@ -164,7 +164,7 @@ def _unglue(text: str) -> list[str]:
     return [*messages, text[position:]]
 
 
-def _unwrap_json(text: str, fields: dict[str, str]) -> tuple[str, dict[str, str]] | None:
+def unwrap_json(text: str, fields: dict[str, str]) -> tuple[str, dict[str, str]] | None:
     if not text.startswith("{"):
         return None
     try:

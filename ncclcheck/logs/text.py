@@ -9,7 +9,7 @@ from ncclcheck.logs.events import Events
 from ncclcheck.logs.foreign import ForeignPrefixes
 from ncclcheck.logs.line import Line, Piece
 from ncclcheck.logs.prefixes import IDENTITY
-from ncclcheck.logs.wrapping import RichRecords, rejoin, starts_message
+from ncclcheck.logs.wrapping import JOINED, RichRecords, rejoin, starts_message
 from ncclcheck.logs.writers import Writers
 from ncclcheck.model.logs import Source
 
@@ -58,6 +58,8 @@ class TextReader:
 
     def _read_lines(self, lines: Iterable[tuple[int, str]]) -> None:
         for number, raw in self._collectives.sift(lines):
+            if raw == JOINED:
+                continue
             found = pieces(number, raw)
             for piece in found:
                 if self._rich.open or "padded" in piece.fields:

@@ -9,6 +9,9 @@ from ncclcheck.logs import limits
 from ncclcheck.logs.line import Piece
 from ncclcheck.logs.prefixes import IDENTITY, strip_prefixes
 
+JOINED = "# joined to the line above"
+"""Stands in a shared log for the rest of a wrapped line, so that the lines keep their numbers."""
+
 _OWN_LINE = re.compile(
     r"\s*(?:[\w.:-]{0,64}:\d+:\d+ \[-?\d+\] |Traceback \(most|File \"|frame #\d|Last error:"
     r"|Exception raised from|\[rank\d"

@@ -51,7 +51,7 @@ def test_an_unread_input_makes_it_incomplete_unless_there_is_an_error(logs, kind
 
 def test_report_exits_with_3_too(logs):
     UNREADABLE["zstd"](logs / "other")
-    assert "logs/other" in report("report", "--quick", "logs", node="a100x4-nvlink", status="incomplete")["verdict"]
+    assert "logs/other" in report("report", "--quick", "logs", node="a100x8", status="incomplete")["verdict"]
 
 
 def test_a_report_that_was_saved_as_ok_beside_an_unread_input_is_incomplete(logs):

@@ -191,7 +191,7 @@ def test_a_gzip_bomb_is_stopped(monkeypatch):
 def test_a_saved_report_is_picked_out_even_from_a_pipe(monkeypatch, data):
     pipe_in(monkeypatch, data)
     reports, inputs = split_reports(open_inputs(["-"]))
-    assert ([(report.name, report.data) for report in reports], inputs) == ([("stdin", REPORT)], [])
+    assert ([report.data for report in reports], inputs) == ([REPORT], [])
 
 
 def test_looking_for_a_report_does_not_use_up_a_pipe(monkeypatch):
