@@ -69,6 +69,7 @@ class Events:
             (r" nRanks \d+ nNodes \d", _NOT_CODE, self.communicators.read_nodes),
             (r"\] -> \d+\[\w+\] (?:\[\w+\] )?via ", _NOT_CODE, self.communicators.read_link),
             (r"NCCL WARN ", _NOT_CODE, self.nccl.read_warning),
+            (r"nccl[A-Z]\w+: |NCCL [Ee]rror", _NOT_CODE, self.nccl.read_failure),
             (r"^Last error:|nccl\w+Error: .*Last error:", _NOT_CODE, self.nccl.read_last_error),
             (r"NCCL_\w+ set by environment to ", _NOT_CODE, self.nccl.read_setting),
             (r"Using network \w|(?:Bootstrap|NET/IB|NET/Socket) ?: Using ", _NOT_CODE, self.nccl.read_network),

@@ -10,10 +10,10 @@ from ncclcheck.model.layout import Side
 from ncclcheck.model.logs import Event, Level, LoggedProcess, Place, Source
 
 LEVELS: dict[str | None, Level] = {
-    **dict.fromkeys(("TRACE", "DEBUG", "V"), "debug"),
+    **dict.fromkeys(("TRACE", "DEBUG", "D", "V"), "debug"),
     **dict.fromkeys(("INFO", "NOTICE", "SUCCESS", "I"), "info"),
     **dict.fromkeys(("WARNING", "WARN", "W"), "warning"),
-    **dict.fromkeys(("ERROR", "CRITICAL", "FATAL", "E", "F"), "error"),
+    **dict.fromkeys(("ERROR", "CRITICAL", "FATAL", "E", "F", "C"), "error"),
 }
 
 

@@ -13,6 +13,8 @@ _SETTING = re.compile(r"(NCCL_\w{1,60}) set by environment to (.{0,300}?)\.?$")
 _NETWORK = re.compile(r"Using network ([\w -]{1,60})")
 _USING = re.compile(r"(Bootstrap|NET/IB|NET/Socket) ?: Using (.{1,2000})")
 _DEVICE = re.compile(r"(?:\[\d+\])?([\w.-]+:[^\s<;]+)")
+_INTERLEAVED_LINES = 20
+"""How many lines of other ranks may come between two of one message."""
 
 
 class NcclLines:
@@ -20,6 +22,7 @@ class NcclLines:
         self._observations = observations
         self.quoting: set[Writer] = set()
         """The writers whose last line was "Last error:"."""
+        self._failed_at: int | None = None
         self.keeper: Keeper[NcclWarning] = Keeper(budget, "warnings")
 
     def read_warning(self, line: Line) -> None:
@@ -31,7 +34,13 @@ class NcclLines:
                 NcclWarning(message=match[4], file=match[1], line=number, function=match[3], **line.event()), line
             )
 
+    def read_failure(self, line: Line) -> None:
+        self._failed_at = line.number
+
     def read_last_error(self, line: Line) -> None:
+        """Other programs use the words too. torch says them right after NCCL's result."""
+        if self._failed_at is None or line.number - self._failed_at > _INTERLEAVED_LINES:
+            return
         if message := line.text.rpartition("Last error:")[2].strip():
             self._keep(NcclWarning(message=message[: limits.QUOTE_CHARS], quoted=True, **line.event()), line)
         else:
@@ -74,4 +83,5 @@ class NcclLines:
 
     def end_source(self) -> list[NcclWarning]:
         self.quoting.clear()
+        self._failed_at = None
         return self.keeper.end_source()

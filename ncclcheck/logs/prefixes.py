@@ -36,6 +36,10 @@ _LOGGERS = [
     rf"\[{_GLOG}(?:(?P<time>\d{{3,8}} {_CLOCK}))? (?P<origin>{_FILE})\] ?",
     # glog and torchrun: W0711 23:51:05.110000 3519485 torch/distributed/run.py:792]
     rf"{_GLOG}(?P<time>\d{{4,8}} {_CLOCK}) +\d+ (?P<origin>{_FILE})\] ?",
+    # Ray's C++: [2025-01-01 10:00:00,277 I 156 172] (raylet) node_manager.cc:627:
+    rf"\[{_TIME} (?P<level>[DIWEC]) \d+ \d+\] (?:\([\w.-]+\) )?(?:(?P<origin>{_FILE}): ?)?",
+    # NeMo: [NeMo I 2025-01-01 10:00:00 trainer:12]
+    rf"\[NeMo (?P<level>[DIWEC]) {_TIME} (?P<origin>[\w.]+:\d+)\] ?",
     # SGLang: [2025-01-01 10:00:00 TP0]
     rf"\[{_TIME}(?P<task>(?: (?:DP|TP|PP|EP)\d{{1,4}}){{1,4}})\] ?",
     # Hydra, DeepSpeed and other bracketed fields

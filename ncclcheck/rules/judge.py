@@ -14,6 +14,7 @@ from ncclcheck.rules.catalogue import all_rules, rules_for
 from ncclcheck.rules.context.hits import under_ray
 from ncclcheck.rules.fixes import add_runtime_env, fit_to_framework, fit_to_launch
 from ncclcheck.rules.leftovers import leftovers
+from ncclcheck.rules.levels import above_info
 from ncclcheck.rules.outlived import earlier_crash, soften_survived
 from ncclcheck.rules.timeline import Timeline, earlier, follows, is_raised
 from ncclcheck.rules.verified import apply_searches
@@ -90,12 +91,13 @@ def _apply_rules(rules: dict[str, Rule], facts: Facts) -> list[Finding]:
 
 
 def _found_by(rule: Rule, facts: Facts) -> Iterable[Finding]:
+    found = rule.judge(facts) if rule.at_info else above_info(rule.judge, facts)
     if not facts.launch:
-        return rule.judge(facts)
+        return found
     # It brings in the frameworks, which `doctor --quick` has no time for.
     from ncclcheck.rules.launch.sides import with_launch_side
 
-    return with_launch_side(rule.id, rule.judge(facts), facts)
+    return with_launch_side(rule.id, found, facts)
 
 
 def _names_a_failure(finding: Finding) -> bool:

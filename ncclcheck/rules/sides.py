@@ -4,6 +4,7 @@ What a launch predicts is merged with what was seen, in launch/sides.py.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from ncclcheck.model.job import JOB_CHECK, Job
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Confidence, Finding, Fix, Severity
 from ncclcheck.rules.base import Judge, Rule
+from ncclcheck.rules.levels import above_info
 from ncclcheck.rules.message import message_rule
 
 
@@ -23,10 +25,12 @@ class LogSide:
 
     judge: Judge
     signatures: tuple[Signature, ...]
+    at_info: str = ""
+    """As in `Rule`, for this side alone."""
 
 
-def log_side(*signatures: Signature) -> Callable[[Judge], LogSide]:
-    return lambda judge: LogSide(judge, signatures)
+def log_side(*signatures: Signature, at_info: str = "") -> Callable[[Judge], LogSide]:
+    return lambda judge: LogSide(judge, signatures, at_info)
 
 
 def said(
@@ -68,9 +72,14 @@ def also_in_logs(*sides: LogSide, example: str, near_miss: str) -> Callable[[Rul
     """What was measured knows more, so the sides are asked, in order, only if it shows nothing."""
 
     def extend(rule: Rule) -> Rule:
-        extended = _judged_by(rule, lambda facts: first_answer(facts, [rule.judge, *(side.judge for side in sides)]))
+        ways: list[Rule | LogSide] = [rule, *sides]
+        judges = [way.judge if way.at_info else functools.partial(above_info, way.judge) for way in ways]
+        extended = _judged_by(rule, lambda facts: first_answer(facts, judges))
+        at_info = " ".join(way.at_info for way in ways if way.at_info)
         signatures = (*rule.signatures, *(signature for side in sides for signature in side.signatures))
-        return dataclasses.replace(extended, signatures=signatures, example=example, near_miss=near_miss)
+        return dataclasses.replace(
+            extended, signatures=signatures, example=example, near_miss=near_miss, at_info=at_info
+        )
 
     return extend
 

@@ -106,7 +106,9 @@ def test_a_warning_glued_to_a_collective_line_is_not_skipped():
 def test_warnings_in_each_form():
     text = "node-a:1:2 [0] transport/nvls.cc:254 (bind) NCCL WARN Failed to bind memory.\nThis is usually a fault.\n\n"
     text += prefixed("[rank1]: ", "ncclSystemError: System call failed.\nLast error:\nCall to listen failed")
-    text += prefixed("[rank2]: ", "Last error:\n\nException raised from create")
+    text += prefixed(
+        "[rank2]: ", "ncclInternalError: Internal check failed.\nLast error:\n\nException raised from create"
+    )
     direct, quoted = read(text).warnings
     assert (direct.file, direct.line, direct.function) == ("transport/nvls.cc", 254, "bind")
     assert direct.after == ["This is usually a fault."]

@@ -13,7 +13,13 @@ Part = Literal["frame", "code", "message"]
 WORK_TO_CARRY_ON = 2
 WORK_TO_OUTLIVE_A_CRASH = 10
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
-_NCCL_LEVEL = re.compile(r"\bNCCL (WARN|INFO|TRACE)\b")
+# NCCL's diagnostics have no levels: they tag what failed with [INFO].
+_NCCL_LEVEL = re.compile(r"\bNCCL (WARN|INFO|TRACE|DIAG)\b")
+# In a logger's format that the reader does not know: a level that comes before any prose, value or exception.
+_OWN_LEVEL = re.compile(
+    r"""(?:(?!Error|Exception|\b[a-z]+ [a-z]+ )[^="']){0,120}?(?<![\w./])"""
+    r"(TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL|FATAL)(?![\w=./])"
+)
 
 
 class Signature(Struct, frozen=True):
@@ -64,9 +70,9 @@ class Event(Struct, kw_only=True):
 
     @property
     def is_info(self) -> bool:
-        """Its program logged it below WARNING. NCCL's own word outweighs that of a logger that passed the line on."""
-        nccl = _NCCL_LEVEL.search(self.place.text)
-        return nccl[1] != "WARN" if nccl else self.level in ("debug", "info")
+        """Its program logged it below WARNING. Its own word outweighs that of a logger that passed the line on."""
+        own = _NCCL_LEVEL.search(self.place.text) or _OWN_LEVEL.match(self.place.text)
+        return own[1] in ("TRACE", "DEBUG", "INFO") if own else self.level in ("debug", "info")
 
     @property
     def clock(self) -> float | None:

@@ -21,6 +21,8 @@ TRAINER_FILE = r"(?i)(grpo|rloo)_?trainer\.py"
 RAISED = "(?:Error:|Value error,|Assertion failed,) "
 RAY_LABEL = r"WorkerDict|Actor|Runner|main_task|Ray\w*Worker|raylet|HttpServer|\w+Engine$|PolicyWorker"
 LINES_AFTER_A_STOP = 20
+STOPPED_WAITING = "A wait is logged at INFO, and counts only where the run got no further."
+"""The `at_info` of a rule that asks `stopped_at`."""
 
 
 def in_a_job(facts: Facts, event: Event) -> bool:

@@ -3,7 +3,7 @@
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.context.declaring import general
-from ncclcheck.rules.context.hits import stopped_at
+from ncclcheck.rules.context.hits import STOPPED_WAITING, stopped_at
 from ncclcheck.rules.message import message_rule
 
 ENGINE_LOG = Fix("Give explain the engine's own log, from its start. Under Ray, set RAY_DEDUP_LOGS=0.", "server")
@@ -29,6 +29,7 @@ no_workers = message_rule(
     depth=Depth.ECHO,
     explains=("service-unreachable",),
     when=lambda facts, hit: "raised" in hit.values or hit.exception is not None or stopped_at(facts, hit),
+    at_info=STOPPED_WAITING,
     example="Error: 503, retrying... (attempt 9/60, response=No available workers (all circuits open or unhealthy))",
     near_miss="Router ready | workers: []",
 )

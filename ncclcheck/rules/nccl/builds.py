@@ -72,7 +72,9 @@ LIBNCCL_ABSENT = said(
 )
 
 
-@log_side(KERNEL_TOO_LARGE, *TROUBLE)
+@log_side(
+    KERNEL_TOO_LARGE, *TROUBLE, at_info="NCCL notes at INFO that a kernel is too large; it counts if NCCL failed."
+)
 def nccl_too_old(facts: Facts) -> Iterator[Finding]:
     hits = live_hits(facts, KERNEL_TOO_LARGE)
     if hits and (in_trouble(facts) or any(not_info(facts, hit) for hit in hits)):

@@ -42,12 +42,16 @@ def users_logs(facts: Facts) -> Logs | None:
 
 def in_trouble(facts: Facts) -> bool:
     """Whether NCCL failed, timed out or hung. A rule that asks must declare the signatures in TROUBLE."""
-    return facts.hung or bool(live_hits(facts, *TROUBLE))
+    return facts.hung or _failed(facts, *TROUBLE)
 
 
 def run_failed(facts: Facts) -> bool:
     """Whether more than NCCL's warnings shows a failure."""
-    return something_failed(facts) or bool(live_hits(facts, NCCL_ERROR, TIMED_OUT))
+    return something_failed(facts) or _failed(facts, NCCL_ERROR, TIMED_OUT)
+
+
+def _failed(facts: Facts, *signatures: Signature) -> bool:
+    return any(not hit.is_info for hit in live_hits(facts, *signatures))
 
 
 def not_passed_over(facts: Facts, hit: Hit) -> bool:

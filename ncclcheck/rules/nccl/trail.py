@@ -38,6 +38,7 @@ LAYERS = {
     source="NCCL src/include/checks.h (NCCLCHECK)",
     depth=Depth.SYMPTOM,
     signatures=(SYSTEM_ERROR, *TROUBLE),
+    at_info="NCCL traces the return of an error at INFO, and that counts only beside a failure.",
     example="n1:7:9 [0] NCCL INFO transport/net_ib.cc:305 -> 2\nRuntimeError: NCCL error: unhandled system error",
     near_miss="n1:7:9 [0] NCCL INFO transport/net_ib.cc:305 -> 2\nn1:7:9 [0] NCCL INFO Using network Socket",
 )

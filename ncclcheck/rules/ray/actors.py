@@ -7,7 +7,7 @@ from ncclcheck.rules.base import Depth
 from ncclcheck.rules.context.advice import PINNED_VERSIONS
 from ncclcheck.rules.context.declaring import general
 from ncclcheck.rules.context.everyday import not_outlived
-from ncclcheck.rules.context.hits import raised_in, stopped_at
+from ncclcheck.rules.context.hits import STOPPED_WAITING, raised_in, stopped_at
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.nccl.reading import not_a_warning
 from ncclcheck.rules.process.resources import LESS_HOST_MEMORY
@@ -227,6 +227,7 @@ first_worker = message_rule(
     confidence="possible",
     depth=Depth.ECHO,
     when=lambda facts, hit: "gave_up" in hit.values or stopped_at(facts, hit),
+    at_info=STOPPED_WAITING,
     example="AssertionError: failed to get register_center_actor: abcdef_register_center in []",
     near_miss="Waiting for register center actor abcdef_register_center to be ready. Elapsed time: 0 seconds out of",
 )

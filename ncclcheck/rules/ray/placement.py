@@ -8,7 +8,7 @@ from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, quote, rule
 from ncclcheck.rules.context.everyday import not_outlived
-from ncclcheck.rules.context.hits import job_hits, stopped_at
+from ncclcheck.rules.context.hits import STOPPED_WAITING, job_hits, stopped_at
 from ncclcheck.rules.message import message_rule, quotes
 from ncclcheck.rules.ray.cluster import FEWER_CORES, RAY_LOGS
 
@@ -45,6 +45,7 @@ RAY_STATUS = Fix(
     source="vLLM v1/executor/ray_utils.py; Ray autoscaler/v2/event_logger.py; slime ray/placement_group.py; NeMo-RL "
     "distributed/virtual_cluster.py; SkyRL train/utils/utils.py",
     signatures=(*WAITING, GAVE_UP, ENGINE_READY),
+    at_info=STOPPED_WAITING,
     example="(autoscaler +35s) Error: No available node types can fulfill resource request {'GPU': 8.0}.",
     near_miss="Waiting for creating a placement group of specs for 10 seconds.\nLoading weights took 3.1 seconds",
 )

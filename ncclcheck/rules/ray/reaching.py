@@ -7,7 +7,7 @@ from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.context.declaring import general, traceback
-from ncclcheck.rules.context.hits import stopped_at
+from ncclcheck.rules.context.hits import STOPPED_WAITING, stopped_at
 from ncclcheck.rules.context.outcome import something_failed, source_of
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.ray.cluster import FEWER_CORES, NO_PORTS, RAY_LOGS
@@ -89,6 +89,7 @@ head_unreachable = general(
         confidence="possible",
         depth=Depth.ECHO,
         when=_never_connected,
+        at_info=STOPPED_WAITING,
         example="gcs_rpc_client.h:9: Failed to connect to GCS at address 192.0.2.1:6379 within 5 seconds.",
         near_miss="Connecting to existing Ray cluster at address: 192.0.2.1:6379...",
     )

@@ -16,7 +16,7 @@ RESTART = Fix("Restart the vLLM server whenever the trainer restarts.", "server"
 CALL = Signature("sync-group-left-open/call", r'"POST /(?P<route>update_named_param|close_communicator)/? HTTP')
 
 
-@log_side(CALL)
+@log_side(CALL, at_info="In a run that hangs, the server's log of requests shows which call was never made.")
 def _opened_again(facts: Facts) -> Iterator[Finding]:
     """The server took weights, was never told to close the group, and stopped at a call to open one."""
     if not facts.logs or not facts.hung:

@@ -23,6 +23,7 @@ LOCAL = r"(?:0\.0\.0\.0|127\.0\.0\.1|localhost)"
 SAME_VERSIONS = Fix("Install the same versions of the framework and of vLLM on both sides, and restart both.", "both")
 # TRL's and verifiers' clients, and ms-swift's for each of its servers.
 REFUSED = r"(?:Exception: (?:Batch r|R)equest|Server \d+(?: [\w ]+)?|Engine type request) failed: "
+ACCESS_LOG = "A server logs every request at INFO, also one that it refused."
 READ_SERVER_LOG = Fix("Read the server's log from that moment, or pass it to ncclcheck explain too.", "server")
 
 
@@ -73,6 +74,7 @@ unreachable = message_rule(
     depth=Depth.ECHO,
     confidence="possible",
     when=_never_answered,
+    at_info="The trainer logs its retries at INFO, and they count only where its log ends with them.",
     example="ConnectionError: The vLLM server can't be reached at http://node-b:8000 after 240.0 seconds.",
     near_miss="Server is not up yet. Retrying in 2.0 seconds...\nServer is up!",
 )
@@ -122,6 +124,7 @@ route_missing = message_rule(
         Fix("A trainer that uses vLLM's own API needs its development routes.", "server", command=NATIVE_SERVER),
     ],
     when=_is_distinct_or_in_client,
+    at_info=ACCESS_LOG,
     example='INFO:     127.0.0.1:40112 - "GET /get_world_size/ HTTP/1.1" 404 Not Found',
     near_miss='INFO:     127.0.0.1:40112 - "GET /favicon.ico HTTP/1.1" 404 Not Found',
 )
@@ -176,6 +179,7 @@ request_refused = message_rule(
     fixes=[SAME_VERSIONS, Fix("If they are the same, install a vLLM that this framework release supports.", "both")],
     explains=("vllm-api-changed",),
     when=_is_distinct_or_in_client,
+    at_info=ACCESS_LOG,
     example="ValueError: Invalid update_info for NCCLWeightTransferEngine: got an unexpected keyword argument 'packed'",
     near_miss='INFO:     127.0.0.1:40112 - "POST /v1/chat/completions HTTP/1.1" 422 Unprocessable Entity',
 )
