@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import sys
+import time
 from ctypes import byref, c_char_p, c_int, c_size_t, create_string_buffer
 from typing import Any
 
@@ -81,7 +82,9 @@ def main() -> None:
     version, count = c_int(), c_int()
     if driver.answers("cuDriverGetVersion", byref(version)) and version.value:
         emit(driver={"cuda": f"{version.value // 1000}.{version.value % 1000 // 10}"})
+    began = time.monotonic()
     driver.require("cuInit", 0)
+    emit(wake_seconds=round(time.monotonic() - began, 2))
     driver.require("cuDeviceGetCount", byref(count))
     for ordinal in range(count.value):
         emit(gpu=describe(driver, ordinal))

@@ -1,14 +1,19 @@
 """`ncclcheck doctor`: read the node, probe it, and search for a fix where a probe fails."""
 
+import contextlib
+import time
 from collections.abc import Sequence
 
 from ncclcheck.commands.conclude import counted, make_report, search_verdict, untested
 from ncclcheck.commands.hardware import why_no_gpus
-from ncclcheck.commands.machine import read_machine_and_launch
+from ncclcheck.commands.machine import driver_timeout, read_machine_and_launch
 from ncclcheck.commands.node_checks import node_checks
 from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.model.facts import Facts
+from ncclcheck.model.launch import not_judged
 from ncclcheck.model.report import Check, Finding, Report
+from ncclcheck.node.read import read_health_again
+from ncclcheck.node.waking import driver_kept_awake
 from ncclcheck.rules.judge import judge
 
 
@@ -22,16 +27,21 @@ def doctor(
     expect_gpus: int | None = None,
 ) -> Report:
     on_progress("reading this machine")
-    options, facts = read_machine_and_launch(options, survey=True, expected_gpus=expect_gpus)
     probed: list[Check] = []
-    if not quick:
-        from ncclcheck.commands.probes import run_probes
+    with contextlib.nullcontext() if quick else driver_kept_awake():
+        options, facts = read_machine_and_launch(options, on_progress, survey=True, expected_gpus=expect_gpus)
+        if not quick:
+            from ncclcheck.commands.probes import run_probes
 
-        facts, probed = run_probes(options, facts, only, skip, on_progress)
+            began = time.monotonic()
+            facts, probed = run_probes(options, facts, only, skip, on_progress)
+            assert facts.node
+            read_health_again(facts.node, options.root, time.monotonic() - began, driver_timeout(options))
 
     findings = judge(facts)
-    incomplete = not quick and _no_gpu_was_probed(facts, options)
-    verdict = [_headline(findings, probed, quick, _on_cpu(facts)), *search_verdict(facts), *untested(facts)]
+    unjudged = not_judged(facts.launch)
+    incomplete = bool(unjudged) or (not quick and _no_gpu_was_probed(facts, options))
+    verdict = [_headline(findings, probed, quick, _on_cpu(facts)), *unjudged, *search_verdict(facts), *untested(facts)]
     return make_report("doctor", " ".join(verdict), findings, node_checks(facts, findings) + probed, facts, incomplete)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping
 
-from ncclcheck.commands.options import Options
+from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import SIDES
 from ncclcheck.node.interpreter import choose_python, reading_interpreter
@@ -16,16 +16,29 @@ from ncclcheck.trials.environment import overlay
 SHORTEST_DRIVER_TIMEOUT = 4.0
 
 
-def read_machine(options: Options, *, survey: bool, expected_gpus: int | None = None) -> Facts:
+def driver_timeout(options: Options) -> float:
+    return max(options.timeout, SHORTEST_DRIVER_TIMEOUT)
+
+
+def read_machine(
+    options: Options, on_progress: OnProgress = no_progress, *, survey: bool, expected_gpus: int | None = None
+) -> Facts:
     server = choose_python(options.server_python or options.python), overlay(os.environ, options.server_env)
     trainer = choose_python(options.trainer_python or options.python), overlay(os.environ, options.trainer_env)
-    timeout = max(options.timeout, SHORTEST_DRIVER_TIMEOUT)
+    timeout = driver_timeout(options)
     with contextlib.ExitStack() as children:
         answers = [
             children.enter_context(reading_interpreter(*python, env, max(timeout, DEFAULT_TIMEOUT)))
             for python, env in ([server] if server == trainer else [server, trainer])
         ]
-        node = read_node(options.root, server[0][0], survey=survey, expected_gpus=expected_gpus, timeout=timeout)
+        node = read_node(
+            options.root,
+            server[0][0],
+            survey=survey,
+            expected_gpus=expected_gpus,
+            timeout=timeout,
+            on_progress=on_progress,
+        )
         interpreters = [answer() for answer in answers]
     return Facts(
         node=node,
@@ -35,10 +48,10 @@ def read_machine(options: Options, *, survey: bool, expected_gpus: int | None = 
 
 
 def read_machine_and_launch(
-    options: Options, *, survey: bool, expected_gpus: int | None = None
+    options: Options, on_progress: OnProgress = no_progress, *, survey: bool, expected_gpus: int | None = None
 ) -> tuple[Options, Facts]:
     """The machine, and the options filled in from --launch."""
-    facts = read_machine(options, survey=survey, expected_gpus=expected_gpus)
+    facts = read_machine(options, on_progress, survey=survey, expected_gpus=expected_gpus)
     if options.launch:
         from ncclcheck.commands.launch_options import follow_launch
 

@@ -8,12 +8,26 @@ from ncclcheck.model.interfaces import nccl_interfaces
 from ncclcheck.model.node import Interpreter, Node
 from ncclcheck.model.report import Check, Finding
 from ncclcheck.model.words import count, size
+from ncclcheck.rules.node.allocation import was_granted_no_gpu
 from ncclcheck.rules.node.common import interpreters, our_gpus, our_links
+from ncclcheck.rules.node.driver import SLOW_WAKE_SECONDS
 from ncclcheck.rules.node.libraries import libraries_in_use
 from ncclcheck.rules.node.versions import ENGINES, FRAMEWORKS
 
 SHOWN_PACKAGES = ("torch", *ENGINES, *FRAMEWORKS)
 MOST_SETTINGS_SHOWN = 4
+# A probe can meet a fault of the node that reading it did not show. The finding then belongs to the probe's check.
+RULES_ABOUT = {
+    "interpreter": "python-unusable import-failed import-hangs torch-missing",
+    "versions": "torch-cpu-build build-unfit-for-gpu nccl-wheels-collide libnccl-not-torchs nccl-predates-gpu "
+    "nccl-version-mismatch",
+    "gpus": "visible-devices lost-gpu mig-enabled compute-mode gpu-memory-errors gpu-copy-failed",
+    "driver": "driver-broken driver-hangs driver-older-than-build fabric-manager-down nvml-unavailable",
+    "topology": "nvlink-down fabric-unhealthy p2p-broken mnnvl-unusable topology-undetected",
+    "limits": "small-shm shm-full shm-not-writable low-memlock low-open-files threads-exhausted host-out-of-memory",
+    "network": "no-such-interface own-name-unresolved",
+    "settings": "no-algorithm comm-id-invalid topology-file-unfit plugin-enforces-setting setting-mismatch",
+}
 
 
 class NothingToRead(Exception):
@@ -21,7 +35,7 @@ class NothingToRead(Exception):
 
 
 def node_checks(facts: Facts, findings: list[Finding]) -> list[Check]:
-    """A check fails if it has an error or a warning, and is skipped if there was nothing to read."""
+    """A check fails if an error or a warning is about it, and is skipped if there was nothing to read."""
     node = facts.node or Node()
     details: dict[str, Callable[[], str]] = {
         "interpreter": lambda: _each_interpreter(facts, _interpreter),
@@ -33,9 +47,13 @@ def node_checks(facts: Facts, findings: list[Finding]) -> list[Check]:
         "network": lambda: _network(node),
         "settings": lambda: _settings(node),
     }
-    failed = {finding.check for finding in findings if finding.severity != "note" and finding.id != "no-gpu"}
-    # These stay failed when their finding is folded into another check's.
-    if node.has_nvidia_device and (node.driver.cuda_problem or node.driver.nvml_problem):
+    failed = {name for finding in findings for name in _failed_by(finding)}
+    # These stay failed whichever finding accounts for them.
+    if (
+        node.has_nvidia_device
+        and (node.driver.cuda_problem or node.driver.nvml_problem)
+        and not was_granted_no_gpu(node)
+    ):
         failed.add("driver")
     if any(interpreter.error for interpreter in facts.interpreters.values()):
         failed.add("interpreter")
@@ -47,6 +65,14 @@ def node_checks(facts: Facts, findings: list[Finding]) -> list[Check]:
         except NothingToRead as reason:
             checks.append(Check(name, "failed" if name in failed else "skipped", str(reason)))
     return checks
+
+
+def _failed_by(finding: Finding) -> list[str]:
+    # A finding without a check is from the user's logs, which may be of another machine.
+    if finding.severity == "note" or finding.id == "no-gpu" or finding.check is None:
+        return []
+    about = [name for name, rules in RULES_ABOUT.items() if finding.id in rules.split()]
+    return [finding.check, *finding.echo_checks, *about]
 
 
 def _each_interpreter(facts: Facts, describe: Callable[[Interpreter], str]) -> str:
@@ -86,12 +112,17 @@ def _gpus(node: Node) -> str:
         "in MIG mode": sum(bool(gpu.mig) for gpu in our_gpus(node)),
         "not fully read": sum(gpu.used_bytes is None and not gpu.mig for gpu in our_gpus(node)),
     }
-    return ", ".join(parts + [f"{number} {state}" for state, number in states.items() if number])
+    parts += [f"{number} {state}" for state, number in states.items() if number]
+    if our_gpus(node) and all(gpu.xids is None for gpu in our_gpus(node)):
+        parts.append("kernel log not read")
+    return ", ".join(parts)
 
 
 def _driver(node: Node) -> str:
     if not node.has_nvidia_device:
         raise NothingToRead("no NVIDIA GPU")
+    if was_granted_no_gpu(node):
+        raise NothingToRead("no GPU was granted to try it on")
     driver = node.driver
     parts = [driver.version or driver.kernel_version or "version unknown"]
     if driver.cuda:
@@ -101,6 +132,8 @@ def _driver(node: Node) -> str:
             parts.append(
                 f"{library} is missing" if problem.outcome == "missing" else f"{problem.call} {problem.outcome}"
             )
+    if (driver.wake_seconds or 0) > SLOW_WAKE_SECONDS:
+        parts.append(f"woke in {driver.wake_seconds:.0f} s")
     if node.gpus and all(gpu.fabric == "ready" for gpu in node.gpus):
         parts.append("NVSwitch fabric ready")
     return ", ".join(parts)
@@ -130,6 +163,10 @@ def _limits(node: Node) -> str:
         parts.append(f"{'unlimited' if limits.open_files < 0 else limits.open_files} open files")
     if limits.pidfd_getfd:
         parts.append(f"pidfd_getfd {'allowed' if limits.pidfd_getfd == 'ok' else 'refused'}")
+    if node.host.cpus:
+        parts.append(count(node.host.cpus, "CPU"))
+    if node.host.memory_limit_bytes:
+        parts.append(f"memory limit {size(node.host.memory_limit_bytes)}")
     if not parts:
         raise NothingToRead("none could be read")
     return ", ".join(parts) + (f" ({node.host.container})" if node.host.container else "")

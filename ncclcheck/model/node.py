@@ -6,9 +6,13 @@ from msgspec import Struct, field
 
 BUSY_BYTES = 1 << 30
 """More than a desktop or an idle CUDA context takes."""
+RECENT_SECONDS = 24 * 3600
+"""How far back the kernel's Xid reports are read."""
+XID_REPORT = r"NVRM: Xid \((?:PCI:)?(?P<gpu>[0-9A-Fa-f:.]+)[^)]*\): (?P<code>\d{1,3})\b"
 
 ComputeMode = Literal["default", "exclusive-thread", "prohibited", "exclusive-process"]
 FabricState = Literal["not-started", "in-progress", "failed", "ready"]
+Slowdown = Literal["hardware", "hardware-thermal", "power-brake", "software-thermal"]
 LinkKind = Literal["NVLink", "PIX", "PXB", "PHB", "NODE", "SYS"]
 """Named as in `nvidia-smi topo -m`."""
 
@@ -33,6 +37,15 @@ class GpuProcess(Struct, kw_only=True):
     """Its program and script, only if that PID is in this namespace and holds a GPU open."""
 
 
+class Xid(Struct, kw_only=True):
+    """The latest report with one code in the kernel log."""
+
+    code: int
+    seconds_ago: int
+    text: str
+    """Without the process's name and number."""
+
+
 class Gpu(Struct, kw_only=True):
     index: int
     """NVML's number, as nvidia-smi shows it."""
@@ -44,6 +57,8 @@ class Gpu(Struct, kw_only=True):
     """As in /sys: 0000:07:00.0."""
     total_bytes: int | None = None
     used_bytes: int | None = None
+    memory_numa_node: int | None = None
+    """The NUMA node that its memory is, as on Grace."""
     allowed: bool = True
     """Within this shell's CUDA_VISIBLE_DEVICES and Slurm allocation."""
     busy: bool = False
@@ -73,6 +88,19 @@ class Gpu(Struct, kw_only=True):
     """The highest that it and its slot share; the current one drops when it idles."""
     fabric: FabricState | None = None
     """Its registration with Fabric Manager, which only Hopper and later report."""
+    fabric_error: str | None = None
+    """Why that failed."""
+    fabric_faults: list[str] | None = None
+    """What the fabric's health mask or summary says is wrong."""
+    slowdowns: list[Slowdown] | None = None
+    """What held its clocks down in two readings in a row. Idling and the power cap are left out."""
+    nvlink_errors: dict[str, int] | None = None
+    """On all its links, by kind, since the driver was loaded."""
+    new_nvlink_errors: dict[str, int] = field(default_factory=dict)
+    """Those of them that came within `watched_seconds`, during this run."""
+    watched_seconds: float = 0.0
+    xids: list[Xid] | None = None
+    """Of the last day, if the kernel log can be read."""
     iommu: str | None = None
     """Its IOMMU domain: "DMA" and "DMA-FQ" translate, "identity" passes through, "off" is none."""
     acs_bridges: list[str] | None = None
@@ -147,11 +175,13 @@ class Host(Struct, kw_only=True):
     architecture: str | None = None
     cpu: str | None = None
     cpus: int | None = None
-    """How many this process may run on."""
+    """How many this process may use, by its affinity mask and its cgroups' quotas."""
     numa_nodes: int | None = None
     memory_bytes: int | None = None
     memory_limit_bytes: int | None = None
-    """The container's, if it has one."""
+    """The lowest limit of this process's cgroups, if they have one."""
+    slurm_cgroup: bool = False
+    """This process is in the cgroup of a Slurm job."""
 
 
 class RdmaPort(Struct, kw_only=True):
@@ -162,6 +192,11 @@ class RdmaPort(Struct, kw_only=True):
     rate: str | None = None
     accessible: bool = True
     """Its file in /dev/infiniband exists. A container sees the host's ports in /sys either way."""
+
+    @property
+    def suits_nccl_ib(self) -> bool:
+        """NCCL's own RDMA transport takes InfiniBand and RoCE. EFA is neither, and is reached through a plugin."""
+        return self.link_layer in ("InfiniBand", "Ethernet", None)
 
 
 class Interface(Struct, kw_only=True):
@@ -206,6 +241,10 @@ class Node(Struct, kw_only=True):
     def nccl_settings(self) -> dict[str, str]:
         """What NCCL would see: the environment wins over the files."""
         return self.nccl_conf | {name: value for name, value in self.env.items() if name.startswith("NCCL_")}
+
+    @property
+    def in_slurm_job(self) -> bool:
+        return self.host.slurm_cgroup or "SLURM_JOB_ID" in self.env
 
     @property
     def has_nvlink(self) -> bool | None:

@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,8 +22,8 @@ def nvml_command(*arguments: str) -> list[str]:
     return own_script("ask_nvml.py", os.path.dirname(spec.origin) if spec and spec.origin else "", *arguments)
 
 
-def ask_nvml(survey: bool) -> AbstractContextManager[Query]:
-    return query(nvml_command("survey" if survey else "basics"))
+def ask_nvml(what: Literal["basics", "survey", "health"]) -> AbstractContextManager[Query]:
+    return query(nvml_command(what))
 
 
 def ask_cuda(python: str | None) -> AbstractContextManager[Query]:
@@ -31,7 +31,7 @@ def ask_cuda(python: str | None) -> AbstractContextManager[Query]:
     return query([python or sys.executable, "-I", "-S", str(probe_path("devices.py"))], env)
 
 
-def read_driver(nvml: Answer, cuda: Answer, root: Path, timeout: float) -> Driver:
+def read_driver(nvml: Answer, cuda: Answer, root: Path) -> Driver:
     fields: dict[str, Any] = {}
     # CUDA's word comes last and wins: a forward-compatibility libcuda offers more than the driver's own.
     for part in nvml.all("driver") + cuda.all("driver"):
@@ -40,17 +40,18 @@ def read_driver(nvml: Answer, cuda: Answer, root: Path, timeout: float) -> Drive
     return Driver(
         **fields,
         kernel_version=module[1] if module else None,
-        nvml_problem=_problem(nvml, timeout),
-        cuda_problem=_problem(cuda, timeout),
+        nvml_problem=_problem(nvml),
+        cuda_problem=_problem(cuda),
+        wake_seconds=max(nvml.all("wake_seconds") + cuda.all("wake_seconds"), default=None),
     )
 
 
-def _problem(answer: Answer, timeout: float) -> DriverProblem | None:
+def _problem(answer: Answer) -> DriverProblem | None:
     if told := answer.last("problem"):
         return msgspec.convert(told, DriverProblem)
     call, gpu = answer.last("call") or "start", answer.last("about")
     if answer.hung:
-        return DriverProblem(call=call, outcome="hung", text=f"no answer in {timeout:g} s", gpu=gpu)
+        return DriverProblem(call=call, outcome="hung", text=f"no answer in {answer.hung_for:g} s", gpu=gpu)
     if answer.crash:
         return DriverProblem(call=call, outcome="crashed", text=answer.crash, gpu=gpu)
     return None
@@ -64,11 +65,19 @@ def read_gpus(nvml: Answer, cuda: Answer, root: Path) -> list[Gpu]:
     _join(gpus, msgspec.convert(cuda.all("gpu"), list[Gpu]))
     for gpu in gpus:
         taken = gpu.compute_mode == "exclusive-process" and bool(gpu.processes)
-        gpu.busy = taken or (gpu.used_bytes or 0) > BUSY_BYTES
+        gpu.busy = taken or (gpu.used_bytes or 0) - _page_cache(gpu, root) > BUSY_BYTES
         for process in gpu.processes:
             if holds_gpu(process.pid, root):
                 process.command = short_command(process.pid)
     return gpus
+
+
+def _page_cache(gpu: Gpu, root: Path) -> int:
+    """Where a GPU's memory is a NUMA node, as on Grace, the kernel caches files there until a program asks for it."""
+    node = root / f"sys/devices/system/node/node{gpu.memory_numa_node}"
+    if gpu.memory_numa_node is None or files.text(node / "cpulist"):
+        return 0
+    return 1024 * sum(map(int, re.findall(r"ctive\(file\): *(\d+) kB", files.text(node / "meminfo") or "")))
 
 
 def _join(gpus: list[Gpu], from_cuda: list[Gpu]) -> None:

@@ -6,12 +6,10 @@ import re
 from pathlib import Path
 
 from ncclcheck.model.node import Host, Limits
-from ncclcheck.node import files
+from ncclcheck.node import cgroup, files
 
 CAP_IPC_LOCK = 14
 CAP_SYS_PTRACE = 19
-NO_MEMORY_LIMIT = 1 << 60
-"""Where there is no limit, cgroup v1 gives a number above this."""
 WHOLE_UID_MAP = ["0", "0", "4294967295"]
 CONTAINER_FILES = {".dockerenv": "docker", "run/.containerenv": "podman", ".singularity.d": "apptainer"}
 CONTAINER_VARIABLES = {"KUBERNETES_SERVICE_HOST": "kubernetes", "ENROOT_PID": "enroot"}
@@ -19,6 +17,7 @@ CONTAINER_VARIABLES = {"KUBERNETES_SERVICE_HOST": "kubernetes", "ENROOT_PID": "e
 
 def read_host(root: Path) -> Host:
     kernel = files.text(root / "proc/sys/kernel/osrelease")
+    cpus = len(os.sched_getaffinity(0))
     return Host(
         name=files.text(root / "proc/sys/kernel/hostname") or files.text(root / "etc/hostname"),
         kernel=kernel,
@@ -29,10 +28,11 @@ def read_host(root: Path) -> Host:
         libc=_libc(),
         architecture=os.uname().machine,
         cpu=_field(root / "proc/cpuinfo", r"model name\s*: (.+)"),
-        cpus=len(os.sched_getaffinity(0)),
+        cpus=min(cpus, cgroup.cpu_quota(root) or cpus),
         numa_nodes=len(list((root / "sys/devices/system/node").glob("node[0-9]*"))) or None,
         memory_bytes=1024 * int(_field(root / "proc/meminfo", r"MemTotal:\s*(\d+)") or 0) or None,
-        memory_limit_bytes=_memory_limit(root),
+        memory_limit_bytes=cgroup.memory_limit(root),
+        slurm_cgroup=cgroup.in_slurm_job(root),
     )
 
 
@@ -48,14 +48,6 @@ def _libc() -> str | None:
         return os.confstr("CS_GNU_LIBC_VERSION")
     except (ValueError, OSError):
         return None
-
-
-def _memory_limit(root: Path) -> int | None:
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        limit = files.number(files.text(root / "sys/fs/cgroup" / name))
-        if limit and limit < NO_MEMORY_LIMIT:
-            return limit
-    return None
 
 
 def _container(root: Path) -> str | None:

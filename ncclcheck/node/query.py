@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,16 +16,22 @@ from ncclcheck.node.child import child, contents, scratch_file
 from ncclcheck.node.silence import Silence
 
 DEFAULT_TIMEOUT = 20.0
-"""Without persistence mode, the driver's first call can take seconds for each GPU."""
 POLL_SECONDS = 0.004
+LONG_SILENCE_SECONDS = 1.5
+LONG_POLL_SECONDS = 0.05
 MOST_BYTES = 4 << 20
 
 
 class Answer(msgspec.Struct):
     events: list[dict[str, Any]] = msgspec.field(default_factory=list)
     """All that it said, even if it then hung or crashed."""
-    hung: bool = False
+    hung_for: float | None = None
+    """The seconds of silence after which we gave up."""
     crash: str | None = None
+
+    @property
+    def hung(self) -> bool:
+        return self.hung_for is not None
 
     def all(self, key: str) -> list[Any]:
         return [event[key] for event in self.events if key in event]
@@ -41,9 +47,12 @@ class Query:
         self._process, self._stdout, self._stderr = process, stdout, stderr
         self._started = time.monotonic()
 
-    def answer(self, timeout: float) -> Answer:
-        """Wait until it ends, or has said nothing for `timeout` seconds."""
-        heard, heard_at = _size(self._stdout), self._started
+    def answer(self, timeout: float, allowance: Callable[[], float] | None = None, since: float = 0.0) -> Answer:
+        """Wait until it ends, or has said nothing for `timeout` seconds, counted from `since` at the earliest.
+
+        During a long silence, `allowance` is asked again and again for the seconds to allow instead.
+        """
+        heard, heard_at = _size(self._stdout), max(self._started, since)
         # While another child was waited for, this one may have been talking.
         if heard:
             heard_at = max(heard_at, time.monotonic() - max(0.0, time.time() - _written_at(self._stdout)))
@@ -55,10 +64,16 @@ class Query:
                 return Answer(crash="endless output")
             if size > heard:
                 heard, heard_at = size, time.monotonic()
-            elif silence.since(heard_at) > timeout:
-                return Answer(self._events(), hung=True)
+            elif (silent := silence.since(heard_at)) > min(timeout, LONG_SILENCE_SECONDS):
+                allowed = allowance() if allowance else timeout
+                if silent > allowed and _size(self._stdout) == heard:
+                    return Answer(self._events(), hung_for=allowed)
+                time.sleep(LONG_POLL_SECONDS)
             time.sleep(POLL_SECONDS)
         return Answer(self._events(), crash=self._crash())
+
+    def so_far(self) -> Answer:
+        return Answer(self._events())
 
     def _events(self) -> list[dict[str, Any]]:
         events = []

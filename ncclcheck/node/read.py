@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.node import Node
-from ncclcheck.node import files, gpus, host, network, pci, pidfd, settings, visibility
+from ncclcheck.node import files, gpus, health, host, kernel_log, network, pci, pidfd, settings, visibility
 from ncclcheck.node.query import DEFAULT_TIMEOUT, Answer, own_script, query
+from ncclcheck.node.waking import driver_answers
 
 RESOLVER_SECONDS = 3.0
 
@@ -20,17 +22,18 @@ def read_node(
     survey: bool = True,
     expected_gpus: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    on_progress: Callable[[str], None] = lambda _: None,
 ) -> Node:
     """Read this machine, with /sys, /proc, /etc and /dev taken from under `root`.
 
     `python` is the interpreter that asks CUDA, by default ours. Without `survey`, only what a rehearsal needs is
-    read. A call into the driver that takes more than `timeout` seconds counts as a hang.
+    read. A call into the driver that takes more than `timeout` seconds counts as a hang, unless it wakes the GPUs.
     """
     if not os.path.isdir(root):
         raise UsageError(f"--root {root} is not a folder.")
     node = Node(surveyed=survey, expected_gpus=expected_gpus, host=host.read_host(root))
     with contextlib.ExitStack() as children:
-        nvml = children.enter_context(gpus.ask_nvml(survey))
+        nvml = children.enter_context(gpus.ask_nvml("survey" if survey else "basics"))
         try:
             cuda = children.enter_context(gpus.ask_cuda(python))
         except OSError:
@@ -39,14 +42,23 @@ def read_node(
         resolver = children.enter_context(query(own_script("ask_resolver.py", unresolved))) if unresolved else None
 
         _read_files(node, root)
-        nvml_answer, cuda_answer = nvml.answer(timeout), cuda.answer(timeout)
+        nvml_answer, cuda_answer = driver_answers(nvml, cuda, timeout, on_progress)
         if not cuda_answer.events and python:
             # The interpreter under test is broken, which says nothing about the driver.
-            cuda_answer = children.enter_context(gpus.ask_cuda(None)).answer(timeout)
-        _add_gpus(node, root, nvml_answer, cuda_answer, timeout)
+            cuda = children.enter_context(gpus.ask_cuda(None))
+            nvml_answer, cuda_answer = driver_answers(nvml, cuda, timeout, on_progress)
+        _add_gpus(node, root, nvml_answer, cuda_answer)
         if resolver:
             _add_addresses(node, resolver.answer(RESOLVER_SECONDS))
     return node
+
+
+def read_health_again(node: Node, root: Path, seconds_since: float, timeout: float) -> None:
+    """After the probes: links show their errors, and clocks their limits, only under load."""
+    if node.gpus and not node.driver.nvml_problem:
+        with gpus.ask_nvml("health") as nvml:
+            health.add_health(node.gpus, nvml.answer(timeout), seconds_since)
+    kernel_log.add_xids(node.gpus, root)
 
 
 def _look_up_own_name(node: Node, root: Path) -> str | None:
@@ -76,11 +88,14 @@ def _read_files(node: Node, root: Path) -> None:
         node.rdma_ports = network.read_rdma_ports(root)
 
 
-def _add_gpus(node: Node, root: Path, nvml: Answer, cuda: Answer, timeout: float) -> None:
-    node.driver = gpus.read_driver(nvml, cuda, root, timeout)
+def _add_gpus(node: Node, root: Path, nvml: Answer, cuda: Answer) -> None:
+    node.driver = gpus.read_driver(nvml, cuda, root)
     node.gpus = gpus.read_gpus(nvml, cuda, root)
     node.links = gpus.read_links(nvml)
     node.bad_visible_entry = visibility.restrict(node.gpus, node.env)
+    if node.surveyed:
+        health.add_health(node.gpus, nvml)
+        kernel_log.add_xids(node.gpus, root)
     stuck = nvml.hung or cuda.hung
     node.has_nvidia_device = bool(
         node.gpus or node.pci_gpus or node.device_files or node.driver.kernel_version or stuck

@@ -1,9 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from ncclcheck.commands.node_checks import node_checks
+from ncclcheck.commands.node_checks import RULES_ABOUT, node_checks
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Driver, DriverProblem, GpuProcess, Interpreter, Library, Node, RdmaPort
+from ncclcheck.model.report import Finding
 from ncclcheck.rules.catalogue import families
 from ncclcheck.rules.judge import judge
 from tests.node.support import GIB, WHEEL, healthy, only_finding, spoilt, verdicts
@@ -21,6 +22,14 @@ TWO_WHEELS = {"torch": "2.7.1", "nvidia-nccl-cu11": "2.21.5", "nvidia-nccl-cu12"
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:64,expandable_segments:True"}
 NO_DEVICE = {"has_nvidia_device": False, "gpus": [], "driver": Driver(cuda_problem=MISSING, nvml_problem=MISSING)}
 SMALL_SHM = {"shm_bytes": 64 << 20, "shm_free_bytes": 64 << 20}
+NONE_LISTED = {
+    "gpus": [],
+    "driver": Driver(cuda_problem=failed(100)),
+    "pci_gpus": ["0000:07:00.0"],
+    "device_files": ["nvidia0", "nvidiactl"],
+}
+ONE_GPU = {"every_gpu": {"allowed": False}, "gpu": {"allowed": True}}
+EFA = RdmaPort(device="rdmap79s0", port=1, active=True, link_layer="Unspecified")
 CHOSEN = Library(path="/opt/libnccl.so", origin="VLLM_NCCL_SO_PATH")
 
 FAULTS = [
@@ -49,7 +58,22 @@ FAULTS = [
     ("warning gpu-memory-errors", {"gpu": {"ecc_uncorrected": 2, "remap_pending": True}}),
     ("error gpu-memory-errors", {"gpu": {"remap_failed": True}}),
     ("warning pcie-narrow", {"gpu": {"pcie_width": 4}}),
-    ("note pcie-narrow", {"every_gpu": {"pcie_width": 8}}),
+    ("note pcie-narrow", {"every_gpu": {"pcie_width": 1}}),
+    ("error no-gpu-granted", {"node": NONE_LISTED | {"env": {"SLURM_JOB_ID": "7"}, "expected_gpus": 8}}),
+    ("error no-gpu-granted", {"node": NONE_LISTED, "host": {"slurm_cgroup": True, "container": None}}),
+    ("error no-gpu-granted", {"node": NONE_LISTED | {"device_files": ["nvidiactl"]}}),
+    ("error no-gpu-granted", {"node": NO_DEVICE | {"has_nvidia_device": True, "env": {"SLURM_JOB_ID": "7"}}}),
+    ("error driver-broken", {"node": NONE_LISTED | {"env": {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0"}}}),
+    ("error driver-broken", {"node": NONE_LISTED, "host": {"container": None}}),
+    ("note driver-slow-to-wake", {"driver": {"wake_seconds": 25}, "every_gpu": {"persistence_mode": False}}),
+    ("note few-cpus", {"host": {"cpus": 3}}),
+    ("note low-host-memory", {"host": {"memory_limit_bytes": 2 * GIB}}),
+    ("warning clocks-slowed", {"gpu": {"slowdowns": ["power-brake"]}}),
+    ("note clocks-slowed", {"gpu": {"slowdowns": ["software-thermal"]}}),
+    ("warning fabric-unhealthy", {"gpu": {"fabric": "ready", "fabric_faults": ["a route is unhealthy"]}}),
+    ("warning nvlink-down", {"gpu": {"new_nvlink_errors": {"recoveries": 1}, "watched_seconds": 30}}),
+    ("warning nvlink-down", {"gpu": {"new_nvlink_errors": {"CRC errors": 3000}, "watched_seconds": 30}}),
+    ("warning small-shm", {"limits": {"shm_free_bytes": 0}, **ONE_GPU}),
     ("warning nvlink-down", {"gpu": {"nvlinks": 10}}),
     ("warning nvlink-down", {"gpu": {"nvlinks": 0, "nvswitch": None}}),
     ("warning version-conflict", {"python": {"packages": {"vllm": "0.10.1.1", "torch": "2.8.0"}}}),
@@ -95,6 +119,23 @@ FAULTS = [
 
 NEAR_MISSES = [
     {},
+    {"every_gpu": {"pcie_width": 8}},
+    {"driver": {"wake_seconds": 25}, "every_gpu": {"persistence_mode": True}},
+    {"driver": {"wake_seconds": 0.8}, "every_gpu": {"persistence_mode": False}},
+    {"host": {"cpus": 4, "memory_limit_bytes": 4 * GIB}},
+    ONE_GPU | {"host": {"cpus": 1}, "limits": SMALL_SHM},
+    ONE_GPU | {"gpu": {"allowed": True, "fabric": "failed"}},
+    {
+        "gpu": {
+            "allowed": False,
+            "fabric": "failed",
+            "slowdowns": ["hardware"],
+            "fabric_faults": ["a route is unhealthy"],
+        }
+    },
+    {"gpu": {"nvlink_errors": {"recoveries": 9}, "new_nvlink_errors": {"replays": 4}, "watched_seconds": 30}},
+    {"node": {"env": {"NCCL_WORK_FIFO_DEPTH": "4194304"}}},
+    {"node": {"rdma_ports": [EFA], "env": {"NCCL_IB_DISABLE": "1", "NCCL_IB_HCA": "mlx5"}}, "limits": {"memlock": -1}},
     {"node": {"expected_gpus": 4}, "every_gpu": {"iommu": "DMA-FQ", "acs_bridges": ["0000:00:01.0"]}},
     {"gpu": {"allowed": False, "busy": True, "remap_failed": True}},
     {"every_gpu": {"nvlinks": 8, "nvlinks_down": 10}},
@@ -140,7 +181,13 @@ def test_without_a_survey_only_what_would_spoil_a_rehearsal_is_reported():
         facts = spoilt(**changes)
         facts.node.surveyed = False
         heard |= {finding.id for finding in judge(facts) if finding.severity != "error"}
-    assert heard == {"visible-devices", "mig-enabled", "setting-misspelt", "setting-not-a-number"}
+    assert heard == {
+        "visible-devices",
+        "mig-enabled",
+        "setting-misspelt",
+        "setting-not-a-number",
+        "driver-slow-to-wake",
+    }
 
 
 @pytest.mark.parametrize(
@@ -204,7 +251,7 @@ def test_checks_of_a_healthy_node():
     assert [(check.name, check.status, check.detail) for check in node_checks(healthy(), [])] == [
         ("interpreter", "passed", "/venv/bin/python (the active virtualenv): Python 3.11.7"),
         ("versions", "passed", "torch 2.7.1+cu126, vllm 0.10.1.1, NCCL 2.26.2 (wheel)"),
-        ("gpus", "passed", "4 x A100"),
+        ("gpus", "passed", "4 x A100, kernel log not read"),
         ("driver", "passed", "550.90.07, CUDA 12.4"),
         ("topology", "passed", "6 pairs by NVLink x12, P2P claimed for 6 of 6, IOMMU unknown, ACS unknown"),
         ("limits", "passed", "/dev/shm 1.0 GiB free, memlock 64 KiB, 1048576 open files, pidfd_getfd refused (docker)"),
@@ -217,3 +264,31 @@ def test_what_was_not_read_does_not_pass():
     facts = Facts(node=Node(), interpreters={"server": Interpreter(path="x", reason="y", error="it hung")})
     statuses = {check.name: check.status for check in node_checks(facts, []) if check.status != "skipped"}
     assert statuses == {"interpreter": "failed", "settings": "passed"}
+
+
+@pytest.mark.parametrize(("met_in", "status"), [("collectives", "failed"), (None, "passed")])
+def test_a_fault_that_only_a_probe_met_fails_the_check_that_it_is_about(met_in, status):
+    """Without a check it is from the user's logs, which may be of another machine."""
+    for name, rules in RULES_ABOUT.items():
+        for rule in rules.split():
+            assert rule in families()
+            error = Finding(id=rule, severity="error", confidence="proven", title="", cause="", check=met_in)
+            assert {check.name: check.status for check in node_checks(healthy(), [error])}[name] == status
+
+
+@pytest.mark.parametrize(("source", "severity"), [("/etc/nccl.conf", "note"), ("/home/me/.nccl.conf", "warning")])
+def test_a_graph_file_that_came_with_the_machine_is_a_note(source, severity):
+    conf = {"nccl_conf": {"NCCL_GRAPH_FILE": "/opt/graph.xml"}, "nccl_conf_files": {"NCCL_GRAPH_FILE": source}}
+    assert verdicts(spoilt(node=conf)) == [f"{severity} setting-harmful"]
+
+
+def test_on_efa_the_ib_settings_are_neither_harm_nor_cure():
+    finding = only_finding(spoilt(node={"rdma_ports": [EFA], "env": {"NCCL_IB_DISABLE": "1"}}))
+    assert (finding.id, finding.fixes[0].env) == ("low-memlock", {"NCCL_NET": "Socket"})
+    facts = spoilt(node={"rdma_ports": [EFA], "env": {"NCCL_NET": "IB"}}, limits={"memlock": -1})
+    assert verdicts(facts) == ["error setting-harmful"]
+
+
+@pytest.mark.parametrize("changes", [{"gpu": {"pcie_width": 8}}, {"every_gpu": {"pcie_width": 4}}])
+def test_nobody_is_told_to_reseat_a_rented_card(changes):
+    assert "reseat" not in str(only_finding(spoilt(**changes)).fixes)

@@ -10,7 +10,8 @@ import pytest
 from ncclcheck.model.facts import Facts
 from ncclcheck.rules.judge import judge
 from tests.node.support import write
-from tests.sim.nodes import on_node, variant, why_unavailable
+from tests.running import problems, report, run
+from tests.sim.nodes import on_node, python_without_torch, variant, why_unavailable
 
 READ = """
 import os, pathlib, sys, msgspec
@@ -108,3 +109,37 @@ def test_hardware_faults_are_read(tmp_path):
 def test_a_broken_interpreter_is_not_blamed_on_the_driver(python):
     facts = read("one-gpu", python=python)
     assert (causes(facts), facts.node.gpus[0].usable) == ([], True)
+
+
+@pytest.mark.parametrize("calls", [["DeviceType"], ["DeviceType", "PciInfo"]])
+def test_nvlinks_whose_far_end_is_not_told_are_still_nvlinks(tmp_path, calls):
+    refused = "[faults]\n" + "".join(f"nvmlDeviceGetNvLinkRemote{call} = 3\n" for call in calls)
+    links = read(variant(tmp_path, "a100x8", f"gpus = 2\n{refused}")).node.links
+    assert [(link.kind, link.nvlinks) for link in links] == [("NVLink", 12)]
+
+    bridges = "".join(f"[gpu.{index}]\nnvlink_peer = {index ^ 1}\n" for index in range(4))
+    links = read(variant(tmp_path, "a100x8", f"gpus = 4\n{bridges}{refused}")).node.links
+    assert [(link.a, link.b) for link in links if link.kind == "NVLink"] == [(0, 1), (2, 3)]
+
+
+@pytest.mark.parametrize(("used_mib", "expected"), [(30_100, []), (40_000, ["busy-gpu"])])
+def test_files_cached_in_a_gpus_memory_do_not_make_it_busy(tmp_path, used_mib, expected):
+    meminfo = "Node 9 Active(file):   10240000 kB\\nNode 9 Inactive(file): 20480000 kB\\n"
+    changes = f"[gpu.0]\nmemory_numa_node = 9\nused_mib = {used_mib}\n"
+    changes += f'[files]\n"/sys/devices/system/node/node9/meminfo" = "{meminfo}"'
+    assert causes(read(variant(tmp_path, "one-gpu", changes))) == expected
+
+
+def test_cpu_torch_closes_the_gate():
+    flags = ["doctor", "--quick", "--strict", "--python"]
+    gate = run(*flags, sys.executable, node="one-gpu")
+    assert (gate.returncode, "warning[torch-cpu-build]" in gate.stdout) == (1, True)
+    assert run(*flags, python_without_torch(), node="one-gpu").returncode == 0
+
+
+def test_no_check_passes_under_an_error_about_it(tiny_model):
+    if reason := why_unavailable("small-shm"):
+        pytest.skip(reason)
+    result = report("doctor", "--only", "collectives", "--fix-timeout", 0, "--model", tiny_model, node="small-shm")
+    assert problems(result) == ["shm-full"]
+    assert {check["name"]: check["status"] for check in result["checks"]}["limits"] == "failed"

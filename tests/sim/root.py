@@ -6,7 +6,7 @@ import os
 import struct
 from pathlib import Path, PurePosixPath
 
-from .description import Table
+from .description import Table, load
 from .libraries import cached
 
 # Bytes are a file's content, a string is a link's target, and None hides the machine's entry.
@@ -21,6 +21,7 @@ NOT_MIRRORED = (
     "/sys/module/nvidia",
     "/proc/driver/nvidia",
     "/dev/nvidia",
+    "/dev/kmsg",
 )
 NVIDIA = 0x10DE
 CPU_VENDORS = {"intel": (0x8086, "dmar0"), "amd": (0x1022, "ivhd0")}
@@ -34,7 +35,7 @@ GIGATRANSFERS = {1: "2.5", 2: "5.0", 3: "8.0", 4: "16.0", 5: "32.0", 6: "64.0"}
 def materialise(node: Table, settings: str) -> Path:
     """A folder with the node's files under root/, and `settings` for the libraries in node.txt."""
     entries = _driver_entries(node)
-    for index, gpu in enumerate(node["gpu"]):
+    for index, gpu in enumerate([*node["gpu"], *_hidden_gpus(node)]):
         entries.update(_gpu_entries(node, index, gpu))
     for path, text in node["files"].items():
         entries[path] = None if text is False else text.encode()
@@ -52,6 +53,12 @@ def materialise(node: Table, settings: str) -> Path:
 
     # The leading dot keeps tools that walk the tree from following links into /sys.
     return cached(".nodes", repr((settings, sorted(entries.items()))).encode(), fill)
+
+
+def _hidden_gpus(node: Table) -> list[Table]:
+    """Default GPUs, on buses that no node uses."""
+    (gpu,) = load("one-gpu")["gpu"]
+    return [gpu | {"bus": 0xE1 + 2 * index} for index in range(node["hidden_gpus"])]
 
 
 def _machine_entries(described: Entries) -> Entries:

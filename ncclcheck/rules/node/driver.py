@@ -16,18 +16,20 @@ from ncclcheck.rules.nccl.driver import (
     WRONG_LIBCUDA,
     driver_too_old,
 )
-from ncclcheck.rules.nccl.hardware import firmware_stuck
-from ncclcheck.rules.node.common import interpreters, on_host, problem_evidence, surveyed
+from ncclcheck.rules.nccl.hardware import FIRMWARE, firmware_stuck
+from ncclcheck.rules.node.allocation import CUDA_NO_DEVICE, ask_slurm, was_granted_no_gpu
+from ncclcheck.rules.node.common import interpreters, name_gpus, on_host, problem_evidence, surveyed
 from ncclcheck.rules.node.libraries import cuda_builds
+from ncclcheck.rules.node.xids import recent_xids
 from ncclcheck.rules.sides import also_in_logs
 
 NVML_DRIVER_NOT_LOADED = 9
 NVML_VERSION_MISMATCH = 18
 CUDA_STUB_LIBRARY = 34
-CUDA_NO_DEVICE = 100
 CUDA_DRIVER_MISMATCH = 803
 CUDA_COMPAT_NOT_SUPPORTED = 804
 FIRST_DRIVER_FOR_CUDA = {11: 450, 12: 525, 13: 580}
+SLOW_WAKE_SECONDS = 2
 
 Diagnosis = tuple[str, str, list[Fix]]
 """A title, a cause and the fixes."""
@@ -48,7 +50,10 @@ def no_gpu(facts: Facts) -> Iterator[Finding]:
             title="This machine has no NVIDIA GPU",
             cause="No NVIDIA device or driver was found, so no GPU path can be tested here.",
             evidence=_driver_evidence(node),
-            fixes=[Fix("Run ncclcheck on the node, and in the container, where the job will run.", "host")],
+            fixes=[
+                *([ask_slurm(node.expected_gpus or 1)] if node.in_slurm_job else ()),
+                Fix("Run ncclcheck on the node, and in the container, where the job will run.", "host"),
+            ],
             check="gpus",
         )
 
@@ -76,7 +81,7 @@ def driver_broken(facts: Facts) -> Iterator[Finding]:
     libcuda that hides the real one.
     """
     node = facts.node
-    if not node or not node.has_nvidia_device:
+    if not node or not node.has_nvidia_device or was_granted_no_gpu(node):
         return
     problems = [problem for problem in (node.driver.cuda_problem, node.driver.nvml_problem) if problem]
     problems = [problem for problem in problems if problem.outcome != "hung"]
@@ -182,6 +187,7 @@ def _unexplained(node: Node) -> Diagnosis:
 
 @also_in_logs(
     firmware_stuck,
+    recent_xids("stuck firmware", FIRMWARE, "driver"),
     example="NVRM: Xid (PCI:0000:07:00): 119, pid=7, name=python, Timeout waiting for RPC from GSP!",
     near_miss="NVRM: Xid (PCI:0000:07:00): 13, pid=119, name=python, Graphics Exception",
 )
@@ -195,7 +201,8 @@ def driver_hangs(facts: Facts) -> Iterator[Finding]:
     """A call into NVML or CUDA never returned.
 
     nvidia-smi, NCCL and vLLM make such calls with no deadline, so they can hang without a message. The finding names
-    the call and the GPU; what was read before it is kept. A driver that is only slow to wake passes on a second run.
+    the call and the GPU; what was read before it is kept. A call gets --timeout, and one that may be waking the GPUs
+    gets eight times that.
     """
     node = facts.node
     if not node:
@@ -213,11 +220,36 @@ def driver_hangs(facts: Facts) -> Iterator[Finding]:
             evidence=[problem_evidence(library, problem) for library, problem in hung.items()],
             fixes=[
                 Fix(
-                    "Confirm it; a healthy node answers in seconds.",
+                    "Confirm it. If this answers, the driver is only slow: run again with a higher --timeout.",
                     "container",
-                    command="timeout -s KILL 60 nvidia-smi",
+                    command="timeout -s KILL 300 nvidia-smi",
                 ),
                 on_host(node, "look for Xid errors in the kernel log, then reboot", "sudo dmesg | grep -i xid"),
+            ],
+            check="driver",
+        )
+
+
+@rule("driver-slow-to-wake", source="nvml.h (nvmlDeviceGetPersistenceMode, nvmlDeviceSetPersistenceMode)")
+def driver_slow_to_wake(facts: Facts) -> Iterator[Finding]:
+    """Persistence mode is off, and the driver took more than 2 s to wake the GPUs.
+
+    Without it the driver unloads a GPU when its last user ends, and the next program waits while it is loaded again.
+    On eight GPUs that can take half a minute. It is no fault.
+    """
+    node = facts.node
+    unloaded = [gpu for gpu in node.gpus if gpu.persistence_mode is False] if node else []
+    if node and unloaded and (seconds := node.driver.wake_seconds or 0) > SLOW_WAKE_SECONDS:
+        hold = "Or keep the GPUs open yourself, for as long as this runs:"
+        yield Finding(
+            severity="note",
+            confidence="likely",
+            title=f"The driver took {seconds:.0f} s to wake the GPUs",
+            cause="Persistence mode is off, so any program that starts while the GPUs are unused waits that long.",
+            evidence=[Evidence("NVML", f"{name_gpus(unloaded)}: persistence mode off")],
+            fixes=[
+                on_host(node, "turn persistence mode on", "sudo nvidia-smi -pm 1"),
+                Fix(hold, "container", command="nvidia-smi -l 60 > /dev/null &"),
             ],
             check="driver",
         )

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.node import Gpu
+from ncclcheck.model.node import Gpu, Node
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.words import count, size
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.job.holders import gpus_held
 from ncclcheck.rules.nccl.devices import DEVICE_REFUSED, NONE_VISIBLE, mig_miscounted
+from ncclcheck.rules.node.allocation import ask_slurm, slurm_gpus
 from ncclcheck.rules.node.common import avoid, name_gpus, on_host, our_gpus, reading, surveyed
 from ncclcheck.rules.sides import also_in_job, also_in_logs
 
@@ -23,22 +24,11 @@ def too_few_gpus(facts: Facts) -> Iterator[Finding]:
     if not node or node.expected_gpus is None or found >= node.expected_gpus:
         return
     evidence = [Evidence("driver", f"{count(len(node.gpus), 'GPU')} listed")]
-    evidence.append(Evidence("/sys/bus/pci/devices", count(len(node.pci_gpus), "NVIDIA GPU")))
+    if node.pci_gpus:
+        evidence.append(Evidence("/sys/bus/pci/devices", count(len(node.pci_gpus), "NVIDIA GPU")))
     names = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")
     evidence += [Evidence("environment", f"{name}={node.env[name]}") for name in names if name in node.env]
-    hidden = [gpu for gpu in node.gpus if not gpu.allowed]
-    if hidden and "SLURM_JOB_ID" in node.env:
-        cause = "The others are outside this Slurm allocation."
-        fix = Fix(f"Ask Slurm for them with --gpus-per-node={node.expected_gpus}.", "host")
-    elif hidden and "CUDA_VISIBLE_DEVICES" in node.env:
-        cause = f"CUDA_VISIBLE_DEVICES hides {name_gpus(hidden)}."
-        fix = Fix("Show every GPU.", "both", env={"CUDA_VISIBLE_DEVICES": None})
-    elif len(node.pci_gpus) >= node.expected_gpus:
-        cause = "The PCI bus has enough, so the others were not given to this container or failed to start."
-        fix = on_host(node, "attach every GPU, and look for NVRM errors in the kernel log")
-    else:
-        cause = "The PCI bus does not have that many either."
-        fix = on_host(node, "check that this is the machine that was ordered, and that no GPU has left the bus")
+    cause, fix = _why_too_few(node, node.expected_gpus)
     yield Finding(
         severity="error",
         confidence="proven",
@@ -48,6 +38,28 @@ def too_few_gpus(facts: Facts) -> Iterator[Finding]:
         fixes=[fix],
         check="gpus",
     )
+
+
+def _why_too_few(node: Node, expected: int) -> tuple[str, Fix]:
+    hidden = [gpu for gpu in node.gpus if not gpu.allowed]
+    # A sandbox such as gVisor shows GPUs that are not on its PCI bus, which then says nothing.
+    on_bus = len(node.pci_gpus) if len(node.pci_gpus) >= len(node.gpus) else None
+    # An ssh session in a job has its cgroup, and none of Slurm's variables.
+    granted = slurm_gpus(node) or len(node.gpus)
+    if node.in_slurm_job and granted < expected:
+        rest = f"This node has only {on_bus}." if on_bus and on_bus < expected else "Slurm hides any others."
+        return f"This Slurm job was given {count(granted, 'GPU')} here. {rest}", ask_slurm(expected)
+    if hidden and "CUDA_VISIBLE_DEVICES" in node.env:
+        show_all = Fix("Show every GPU.", "both", env={"CUDA_VISIBLE_DEVICES": None})
+        return f"CUDA_VISIBLE_DEVICES hides {name_gpus(hidden)}.", show_all
+    if on_bus is None:
+        cause = "The PCI bus cannot be seen from here, so it is not known whether the machine has more."
+        return cause, Fix("Start the container with more GPUs, or ask your provider to.", "container")
+    if on_bus < expected:
+        action = "check that this is the machine that was ordered, and that no GPU has left the bus"
+        return "The PCI bus does not have that many either.", on_host(node, action)
+    cause = "The PCI bus has enough, so the others were not given to this container or failed to start."
+    return cause, on_host(node, "attach every GPU, and look for NVRM errors in the kernel log")
 
 
 @also_in_logs(

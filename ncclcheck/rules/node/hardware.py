@@ -6,13 +6,30 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Gpu, Node
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.nccl.hardware import PEER_MEMORY_FAULT, gpu_lost, memory_errors, nvlink_failed
+from ncclcheck.rules.nccl.hardware import (
+    FELL_OFF,
+    NVLINK,
+    NVLINK_ERROR,
+    PEER_MEMORY_FAULT,
+    REMAP_FAILED,
+    UNCORRECTED,
+    gpu_lost,
+    memory_errors,
+    nvlink_failed,
+)
 from ncclcheck.rules.node.common import avoid, name_gpus, on_host, our_gpus, problem_evidence, reading, surveyed
+from ncclcheck.rules.node.xids import recent_xids
 from ncclcheck.rules.sides import also_in_logs
+
+USUAL_PCIE_WIDTH = 8
+"""Cloud machines give cards such as the T4 and L40S eight of their sixteen lanes."""
+MOST_LINK_ERRORS_PER_SECOND = 100
+"""DCGM's limit for CRC errors, which a link repairs by sending the packet again."""
 
 
 @also_in_logs(
     gpu_lost,
+    recent_xids("a loss of the bus", FELL_OFF, "gpus"),
     example="NVRM: Xid (PCI:0000:07:00): 79, pid=7, GPU has fallen off the bus.",
     near_miss="NVRM: Xid (PCI:0000:79:00): 43, pid=79, name=python, Ch 00000008",
 )
@@ -51,6 +68,7 @@ def lost_gpu(facts: Facts) -> Iterator[Finding]:
 
 @also_in_logs(
     memory_errors,
+    recent_xids("an uncorrectable memory error", (*UNCORRECTED, *REMAP_FAILED), "gpus"),
     example="RuntimeError: CUDA error: uncorrectable ECC error encountered",
     near_miss="frame #3: clone + 0x44 (0x7f007dbecc00 in /lib/libc.so.6)",
 )
@@ -96,30 +114,35 @@ def _same_model(node: Node, gpu: Gpu) -> list[Gpu]:
 def pcie_narrow(facts: Facts) -> Iterator[Finding]:
     """A GPU's PCIe link has fewer lanes than it could.
 
-    One that is narrower than its twins is a warning. If all are alike, the board is probably built that way, and it is
-    a note. The link's generation is not judged, since an idle GPU lowers it.
+    One that is narrower than its twins is a warning. If all are alike, the machine is probably built that way: that
+    is a note below eight lanes, and otherwise not reported. The link's generation is not judged, since an idle GPU
+    lowers it.
     """
     node = surveyed(facts)
     narrow = [gpu for gpu in our_gpus(node) if 0 < (gpu.pcie_width or 0) < (gpu.pcie_max_width or 0)]
-    if not node or not narrow:
+    if not node:
         return
     odd = [
         gpu
         for gpu in narrow
         if any((other.pcie_width or 0) > (gpu.pcie_width or 0) for other in _same_model(node, gpu))
     ]
-    gpus = odd or narrow
+    if not (gpus := odd or [gpu for gpu in narrow if (gpu.pcie_width or 0) < USUAL_PCIE_WIDTH]):
+        return
     recheck = "nvidia-smi --query-gpu=index,pcie.link.width.current --format=csv"
+    if not odd:
+        remedy = Fix("If it stays narrow and transfers are too slow, use a machine with more lanes.", "host")
+    elif node.host.container or node.host.virtual_machine:
+        remedy = Fix("If it stays narrow, ask your provider whether its slot has fewer lanes or a fault.", "host")
+    else:
+        remedy = Fix("If it stays narrow and its slot has more lanes, reseat the card.", "host")
     yield Finding(
         severity="warning" if odd else "note",
         confidence="possible",
         title=f"The PCIe link of {name_gpus(gpus)} is narrower than it could be",
         cause="PCIe traffic runs at the narrowest link's speed. The slot, a riser or power saving can do this.",
         evidence=[reading(gpu, f"x{gpu.pcie_width} of x{gpu.pcie_max_width}") for gpu in gpus],
-        fixes=[
-            Fix("Look again while the GPU is under load.", "container", command=recheck),
-            on_host(node, "check the slot and reseat the card, if it stays narrow"),
-        ],
+        fixes=[Fix("Look again while the GPU is under load.", "container", command=recheck), remedy],
         check="topology",
     )
 
@@ -127,14 +150,16 @@ def pcie_narrow(facts: Facts) -> Iterator[Finding]:
 @also_in_logs(
     nvlink_failed,
     PEER_MEMORY_FAULT,
+    recent_xids("an NVLink fault", NVLINK, "topology", NVLINK_ERROR.pattern),
     example="RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution",
     near_miss="n1:7:7 [0] NCCL INFO P2P is disabled between connected GPUs 0 and 1.",
 )
-@rule("nvlink-down", source="nvml.h (nvmlDeviceGetNvLinkState)")
+@rule("nvlink-down", source="nvml.h (nvmlDeviceGetNvLinkState, NVML_FI_DEV_NVLINK_*); DCGM's NVLink health watch")
 def nvlink_down(facts: Facts) -> Iterator[Finding]:
-    """A GPU has fewer active NVLinks than the others of its model.
+    """A GPU has fewer active NVLinks than the others of its model, or its links are failing.
 
     Inactive links alone mean nothing: cards without a bridge have them, and some models ship with links turned off.
+    Error counters count only if they grow during the run: by one recovery of a link, or by 100 lesser errors a second.
     """
     node = surveyed(facts)
     if not node:
@@ -155,6 +180,26 @@ def nvlink_down(facts: Facts) -> Iterator[Finding]:
             ],
             check="topology",
         )
+    if gpus := [gpu for gpu in our_gpus(node) if _links_fail(gpu)]:
+        yield Finding(
+            severity="warning",
+            confidence="likely",
+            title=f"The NVLinks of {name_gpus(gpus)} had errors during this run",
+            cause="A link with errors sends its packets again, which slows collectives, and it may fail altogether.",
+            evidence=[reading(gpu, _new_errors(gpu)) for gpu in gpus],
+            fixes=[*avoid(node, gpus), on_host(node, "check the links and reset the GPUs", "nvidia-smi nvlink -e")],
+            check="topology",
+        )
+
+
+def _links_fail(gpu: Gpu) -> bool:
+    most = MOST_LINK_ERRORS_PER_SECOND * gpu.watched_seconds
+    return any(kind == "recoveries" or number >= most for kind, number in gpu.new_nvlink_errors.items())
+
+
+def _new_errors(gpu: Gpu) -> str:
+    grown = ", ".join(f"{kind} +{number}" for kind, number in gpu.new_nvlink_errors.items())
+    return f"NVLink {grown} in {gpu.watched_seconds:g} s"
 
 
 def _most_links(node: Node, gpu: Gpu) -> int:

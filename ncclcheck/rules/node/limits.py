@@ -18,6 +18,7 @@ from ncclcheck.rules.sides import also_in_logs
 
 SHM_PER_GPU = 64 << 20
 """Two channels of 9.2 MiB for each rank of a communicator, in up to three communicators, and the proxy's 4 MiB."""
+SHM_FOR_ONE_GPU = 16 << 20
 ENOUGH_MEMLOCK = 1 << 30
 ENOUGH_OPEN_FILES = 4096
 ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
@@ -36,13 +37,13 @@ def small_shm(facts: Facts) -> Iterator[Finding]:
     """/dev/shm has less than 64 MiB free for each GPU, or cannot be written.
 
     Docker's default is 64 MiB in all. NCCL takes about 18 MiB there for each rank of each communicator that cannot use
-    P2P, and vLLM's workers and PyTorch's data loaders use it too. A machine with one GPU is not judged.
+    P2P, and vLLM's workers and PyTorch's data loaders use it too. With one GPU, 16 MiB is enough.
     """
     node = surveyed(facts)
     gpus = len(our_gpus(node))
-    if not node or gpus < 2:
+    if not node or not gpus:
         return
-    limits, needed = node.limits, gpus * SHM_PER_GPU
+    limits, needed = node.limits, gpus * SHM_PER_GPU if gpus > 1 else SHM_FOR_ONE_GPU
     if limits.shm_writable is False:
         title, state = "/dev/shm cannot be written", "not writable"
     elif limits.shm_bytes is not None and limits.shm_free_bytes is not None and limits.shm_free_bytes < needed:
@@ -55,7 +56,8 @@ def small_shm(facts: Facts) -> Iterator[Finding]:
         severity="warning",
         confidence="likely" if without_p2p else "possible",
         title=title,
-        cause=f"NCCL and vLLM keep buffers there, up to about {size(needed)} for these GPUs, and fail when it fills."
+        cause="NCCL and vLLM keep buffers there, and fail when it fills."
+        + (f" These GPUs can need about {size(needed)}." if gpus > 1 else "")
         + (" Some of these GPUs have no P2P, so NCCL depends on it." if without_p2p else ""),
         evidence=[Evidence("/dev/shm", state)],
         fixes=_shm_fixes(facts, node, needed, without_p2p),
@@ -92,20 +94,25 @@ def _has_cumem_host(facts: Facts, node: Node) -> bool:
 def low_memlock(facts: Facts) -> Iterator[Finding]:
     """The locked-memory limit is too low for RDMA.
 
-    Only InfiniBand and RoCE are bound by it, so it is reported only where NCCL could use an active RDMA port.
+    Only InfiniBand, RoCE and EFA are bound by it, so it is reported only where NCCL could use an active RDMA port.
     """
     node = surveyed(facts)
-    if not node or not our_gpus(node) or node.limits.cap_ipc_lock or node.nccl_settings.get("NCCL_IB_DISABLE") == "1":
+    if not node or not our_gpus(node) or node.limits.cap_ipc_lock:
         return
     soft, hard = node.limits.memlock, node.limits.memlock_hard
     ports = [port for port in node.rdma_ports if port.active and port.accessible]
+    if node.nccl_settings.get("NCCL_IB_DISABLE") == "1":
+        ports = [port for port in ports if not port.suits_nccl_ib]
     if not ports or soft is None or not 0 <= soft < ENOUGH_MEMLOCK:
         return
     if hard is not None and not 0 <= hard < ENOUGH_MEMLOCK:
         fixes = [Fix("Raise it in both shells.", "both", command="ulimit -l hard")]
     else:
+        env: dict[str, str | None] = {"NCCL_IB_DISABLE": "1"}
+        if not all(port.suits_nccl_ib for port in ports):
+            env = {"NCCL_NET": "Socket"}
         fixes = [
-            Fix("On one node, do without RDMA.", "both", env={"NCCL_IB_DISABLE": "1"}, cost="sockets between nodes"),
+            Fix("On one node, do without RDMA.", "both", env=env, cost="sockets between nodes"),
             _raise_hard_limit(node, "memlock", "-1"),
         ]
     yield Finding(

@@ -21,6 +21,8 @@ WORDS = {"true": 1, "yes": 1, "on": 1, "y": 1, "enabled": 1, "disabled": 0, "fal
 OPPOSITES = {"ENABLE": "DISABLE", "DISABLE": "ENABLE"}
 BINARY_UNITS = {"k": 10, "m": 20, "g": 30}
 SPELLING_CUTOFF = 0.86
+LEFT_IN_IMAGES = ("NCCL_WORK_FIFO_DEPTH",)
+"""Images built on NVIDIA's still set it. Nobody relies on it, and it does no harm."""
 
 
 class Setting(Struct, frozen=True):
@@ -42,7 +44,7 @@ class Setting(Struct, frozen=True):
         return Fix(f"{text} Delete the {self.name.strip()} line from {self.source}.", self.where, env=exports)
 
 
-def _settings(facts: Facts) -> list[Setting]:
+def settings_in_force(facts: Facts) -> list[Setting]:
     """The settings in force: the files' under the shell's, and those given for one side."""
     shared = {}
     if node := facts.node:
@@ -91,7 +93,7 @@ def setting_misspelt(facts: Facts) -> Iterator[Finding]:
     NCCL ignores unknown names without a word. This catches typing slips, words in the wrong order, ENABLE for DISABLE,
     and `export` or spaces in nccl.conf. Names that resemble none of NCCL's may be a plugin's, and are left alone.
     """
-    settings = _settings(facts)
+    settings = settings_in_force(facts)
     for setting in settings:
         if setting.name in FIRST_RELEASE or setting.name in READ_BY_OTHERS or not (guess := _intended(setting)):
             continue
@@ -140,7 +142,7 @@ def setting_not_a_number(facts: Facts) -> Iterator[Finding]:
     NCCL takes the leading digits and ignores the rest: `true` and a quoted "1" in nccl.conf are 0, and 8M is 8.
     `false` is read as 0 too, which is what was meant, so it is not reported.
     """
-    for setting in _settings(facts):
+    for setting in settings_in_force(facts):
         if setting.name not in INTEGERS or not setting.value or LEADING_INTEGER.fullmatch(setting.value.strip()):
             continue
         read, meant = as_nccl_reads(setting.value), _meant(setting.value)
@@ -161,11 +163,15 @@ def setting_not_a_number(facts: Facts) -> Iterator[Finding]:
 def setting_not_in_version(facts: Facts) -> Iterator[Finding]:
     """A setting is spelt correctly, but the NCCL in use is too old or too new to read it."""
     versions = _nccl_versions(facts)
-    for setting in _settings(facts) if surveyed(facts) and versions else []:
+    for setting in settings_in_force(facts) if surveyed(facts) and versions else []:
         first, last = FIRST_RELEASE.get(setting.name, "0"), LAST_RELEASE.get(setting.name)
         if all(within(version, before=first) for version in versions):
             cause = f"No release before {first} reads it."
-        elif last and all((release(version) or ())[:2] > (release(last) or ()) for version in versions):
+        elif (
+            last
+            and setting.name not in LEFT_IN_IMAGES
+            and all((release(version) or ())[:2] > (release(last) or ()) for version in versions)
+        ):
             cause = f"No release after {last} reads it."
         else:
             continue
@@ -186,12 +192,13 @@ def setting_harmful(facts: Facts) -> Iterator[Finding]:
 
     These are: P2P turned off between GPUs that have NVLink; shared memory turned off where there is no P2P; RDMA
     turned off, demanded or filtered away against what the ports show; an NCCL_ALGO that leaves broadcast no
-    algorithm; NCCL_COMM_ID; and a fixed NCCL_GRAPH_FILE.
+    algorithm; NCCL_COMM_ID; and a fixed NCCL_GRAPH_FILE, which is only a note if it comes from /etc/nccl.conf.
+    The NCCL_IB_* settings do not bear on EFA.
     """
     node = surveyed(facts)
     if not node or not our_gpus(node):
         return
-    for setting in _settings(facts):
+    for setting in settings_in_force(facts):
         if harm := _transport_harm(setting, node) or _rdma_harm(setting, node) or _group_harm(setting, facts):
             severity, confidence, effect, cause = harm
             yield Finding(
@@ -231,12 +238,12 @@ def _transport_harm(setting: Setting, node: Node) -> Harm | None:
 
 
 def _rdma_harm(setting: Setting, node: Node) -> Harm | None:
-    ports = [port for port in node.rdma_ports if port.active and port.accessible]
+    ports = [port for port in node.rdma_ports if port.active and port.accessible and port.suits_nccl_ib]
     if setting.name == "NCCL_IB_DISABLE" and as_nccl_reads(setting.value) != 0 and ports:
         return "note", "proven", "leaves active RDMA ports unused", "That only matters between nodes."
     if setting.name == "NCCL_NET" and setting.value.upper() == "IB" and (not ports or _is_one(node, "NCCL_IB_DISABLE")):
         cause = "NCCL sets up the named network even on one node, and fails if it has no usable port."
-        return "error", "likely", "demands RDMA, which cannot be used here", cause
+        return "error", "likely", "demands InfiniBand or RoCE, which cannot be used here", cause
     if setting.name == "NCCL_IB_HCA" and ports and not any(matches(p.device, setting.value, p.port) for p in ports):
         names = ", ".join(sorted({port.device for port in ports}))
         return "warning", "proven", "matches no active adapter", f"Between nodes NCCL would use sockets, not {names}."
@@ -253,7 +260,9 @@ def _group_harm(setting: Setting, facts: Facts) -> Harm | None:
         return "warning", "likely", "gives every NCCL group the same address", cause
     if setting.name == "NCCL_GRAPH_FILE" and setting.value:
         cause = "Such a file is written for one set of GPUs, and trainer, server and weight sync each use another."
-        return "warning", "possible", "fixes NCCL's rings for every group", cause
+        # Some providers' images ship one for the machine. The probes show whether it works for their groups.
+        severity: Severity = "note" if setting.source.endswith("/etc/nccl.conf") else "warning"
+        return severity, "possible", "fixes NCCL's rings for every group", cause
     return None
 
 

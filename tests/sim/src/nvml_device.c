@@ -194,6 +194,25 @@ nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t *mo
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t *mode) {
+    QUERY(device);
+    *mode = node_int("persistence_mode");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons) {
+    QUERY(device);
+    *reasons = gpu_int(gpu, "clock_events");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, unsigned *node) {
+    QUERY(device);
+    if (gpu_int(gpu, "memory_numa_node") < 0) return NVML_ERROR_NOT_SUPPORTED;
+    *node = gpu_int(gpu, "memory_numa_node");
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
     QUERY(device);
     Version capability = parse_version(gpu_text(gpu, "capability"));

@@ -1,6 +1,8 @@
 // libnvidia-ml: PCIe, NVLink, the fabric, and paths between GPUs.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "nvml_sim.h"
 
@@ -61,6 +63,25 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned l
     return NVML_SUCCESS;
 }
 
+// Only the links' error counters. Blackwell has other fields for them than earlier GPUs.
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields) {
+    QUERY(device);
+    bool blackwell = parse_version(gpu_text(gpu, "capability")).major >= 10;
+    unsigned first = blackwell ? NVML_FI_DEV_NVLINK_COUNT_XMIT_PACKETS : NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY;
+    unsigned last = blackwell ? NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS : NVML_FI_DEV_NVLINK_ERROR_DL_CRC;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+        bool known = first <= field->fieldId && field->fieldId <= last;
+        field->nvmlReturn = known ? check_link(gpu, field->scopeId) : NVML_ERROR_NOT_SUPPORTED;
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+        double old = atof(node_text("gpu.%d.nvlink_errors.%u", gpu, field->fieldId));
+        double rate = atof(node_text("gpu.%d.nvlink_errors_per_second.%u", gpu, field->fieldId));
+        field->value.ullVal = field->scopeId ? 0 : old + rate * (now.tv_sec + now.tv_nsec / 1e9);
+    }
+    return NVML_SUCCESS;
+}
+
 static nvmlGpuFabricState_t fabric_state(void) {
     const char *state = node_text("fabric");
     if (!strcmp(state, "ready")) return NVML_GPU_FABRIC_STATE_COMPLETED;
@@ -71,7 +92,7 @@ static nvmlGpuFabricState_t fabric_state(void) {
 
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info) {
     QUERY(device);
-    *info = (nvmlGpuFabricInfo_t){.state = fabric_state()};
+    *info = (nvmlGpuFabricInfo_t){.state = fabric_state(), .status = gpu_int(gpu, "fabric_status")};
     return NVML_SUCCESS;
 }
 
@@ -79,10 +100,13 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
     QUERY(device);
     // A driver refuses structures newer than itself; the third version came with CUDA 13.
     if (info->version == nvmlGpuFabricInfo_v3 && driver_api_version() >= 13000)
-        *info = (nvmlGpuFabricInfoV_t){.version = info->version, .state = fabric_state()};
-    else if (info->version == nvmlGpuFabricInfo_v2)
-        *(nvmlGpuFabricInfo_v2_t *)info = (nvmlGpuFabricInfo_v2_t){.version = info->version, .state = fabric_state()};
-    else return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+        info->healthSummary = NVML_GPU_FABRIC_HEALTH_SUMMARY_NOT_SUPPORTED;
+    else if (info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    // The third version only adds to the end of the second.
+    *(nvmlGpuFabricInfo_v2_t *)info = (nvmlGpuFabricInfo_v2_t){.version = info->version,
+                                                               .state = fabric_state(),
+                                                               .status = gpu_int(gpu, "fabric_status"),
+                                                               .healthMask = gpu_int(gpu, "fabric_health")};
     return NVML_SUCCESS;
 }
 
