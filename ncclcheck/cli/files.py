@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and never over an input."""
+"""Writing files whole or not at all, and never over one that the user would miss."""
 
 import contextlib
 import os
@@ -25,19 +25,35 @@ def why_unwritable(folder: Path) -> str:
     return "the file system is read-only" if os.statvfs(folder).f_flag & os.ST_RDONLY else "permission denied"
 
 
+def check_replaceable(path: Path) -> None:
+    if _holds_other_data(path):
+        raise UsageError(
+            f"Cannot write {path}: it exists, and is not an ncclcheck report. "
+            "Name another file with -o, or add --force to replace it."
+        )
+
+
+def _holds_other_data(path: Path) -> bool:
+    if not (path.is_file() and path.stat().st_size):
+        return path.is_block_device()
+    from ncclcheck.logs.reports import is_report
+
+    return not is_report(path)
+
+
 def check_is_no_input(path: Path, inputs: Sequence[str]) -> None:
-    """By the file itself, whatever links lead to it."""
+    """By the file itself, whatever links lead to it. An earlier report in a folder of logs is no input."""
     if not os.path.isfile(path):
         return
     target = os.stat(path)
-    for name in _files_in(inputs):
+    for name in _with_contents(inputs) if _holds_other_data(path) else inputs:
         with contextlib.suppress(OSError):
             if os.path.samestat(target, os.fstat(0) if name == "-" else os.stat(name)):
                 shown = "standard input" if name == "-" else name
                 raise UsageError(f"Cannot write {path}: it is one of the inputs ({shown}). Name another file with -o.")
 
 
-def _files_in(inputs: Sequence[str]) -> Iterator[str]:
+def _with_contents(inputs: Sequence[str]) -> Iterator[str]:
     for name in inputs:
         yield name
         for parent, _, names in os.walk(name):

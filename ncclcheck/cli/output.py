@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import Struct
 
-from ncclcheck.cli.files import check_is_no_input, check_writable, whole_file
+from ncclcheck.cli.files import check_is_no_input, check_replaceable, check_writable, whole_file
 from ncclcheck.cli.flags import bundle
 from ncclcheck.cli.streams import say, show
 from ncclcheck.commands.privacy import local_redactor
@@ -37,6 +37,7 @@ flags = bundle(
     click.option(
         "-o", "--output", type=Path, metavar="FILE", help="Write the report here; .json and .md set its form."
     ),
+    click.option("--force", is_flag=True, help="Let -o replace a file that is not an ncclcheck report."),
     click.option("-v", "--verbose", is_flag=True, help="Show all the evidence and detail."),
     click.option("--strict", is_flag=True, help="Exit with 1 on a warning too."),
     click.option("--no-redact", is_flag=True, help="Keep names and addresses in what is meant for sharing."),
@@ -46,6 +47,7 @@ flags = bundle(
 class Output(Struct, frozen=True):
     form: str
     path: Path | None
+    force: bool
     verbose: bool
     strict: bool
     redact: bool
@@ -63,12 +65,15 @@ class Output(Struct, frozen=True):
             raise UsageError("Only `ncclcheck report` writes a zip archive. Name a .json or .md file.")
         if by_suffix == "zip" and form:
             raise UsageError(f"A zip archive holds both the Markdown and the JSON, so it cannot be only {form}.")
+        force = given.pop("force")
         if path:
             check_writable(path)
             check_is_no_input(path, _inputs(given))
+            if not force:
+                check_replaceable(path)
         form = form or by_suffix or ("markdown" if shared_at else "text")
         redact = not given.pop("no_redact") and (form == "markdown" or shared_at is not None)
-        return cls(form, path, given.pop("verbose"), given.pop("strict"), redact)
+        return cls(form, path, force, given.pop("verbose"), given.pop("strict"), redact)
 
     def deliver(self, report: Report, redactor: Redactor | None = None, logs: Sequence["LogInput"] = ()) -> int:
         """With a file, the terminal still gets the text. It gets the report itself if the file cannot be written."""
@@ -80,6 +85,8 @@ class Output(Struct, frozen=True):
             show(self._render(safe, self.form, on_stdout=True))
         else:
             try:
+                if not self.force:
+                    check_replaceable(self.path)  # The file may have appeared while the probes ran.
                 with whole_file(self.path) as file:
                     if self.form == "zip":
                         from ncclcheck.commands.report.archive import write_archive
