@@ -208,7 +208,7 @@ class Interface(Struct, kw_only=True):
 
 class Node(Struct, kw_only=True):
     surveyed: bool = False
-    """Everything was read. Otherwise only the GPUs, driver, interfaces and settings were."""
+    """Everything was read. Otherwise only the GPUs, their links, the driver, interfaces and settings were."""
     gpus: list[Gpu] = field(default_factory=list)
     has_nvidia_device: bool = False
     """NVIDIA hardware or a driver is present, whether or not it works."""

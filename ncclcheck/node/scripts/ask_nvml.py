@@ -104,6 +104,7 @@ class Reader:
         processes = self.ask("nvmlDeviceGetComputeRunningProcesses", handle) or []
         self.tell(processes=[{"pid": process.pid, "used_bytes": process.usedGpuMemory} for process in processes])
         self.mig(handle)
+        self.pcie(handle)
         self.fabric(handle)
         return bus_id(pci) if pci else None
 
@@ -189,6 +190,8 @@ class Reader:
         self.tell(ecc_uncorrected=self.ask("nvmlDeviceGetTotalEccErrors", handle, *counter))
         if rows := self.ask("nvmlDeviceGetRemappedRows", handle):
             self.tell(remap_pending=bool(rows[2]), remap_failed=bool(rows[3]))
+
+    def pcie(self, handle: Any) -> None:
         self.tell(
             pcie_width=self.ask("nvmlDeviceGetCurrPcieLinkWidth", handle),
             pcie_max_width=self.ask("nvmlDeviceGetMaxPcieLinkWidth", handle),
@@ -222,7 +225,7 @@ def read(reader: Reader, what: str) -> None:
         ends[reader.index] = reader.nvlinks(handle, bus_ids.values())
         if what == "survey":
             reader.wear(handle)
-    if what == "survey":
+    if what != "health":
         read_links(reader, handles, bus_ids, ends)
     if what != "basics" and sample(reader, handles):
         time.sleep(SECOND_LOOK_SECONDS)
