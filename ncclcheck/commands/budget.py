@@ -25,6 +25,8 @@ def find_hardware(hardware: str | None, node: Node | None) -> Hardware | None:
 def predict_memory(workload: Workload, hardware: str | None, node: Node | None, models: Shapes | None = None) -> Memory:
     """Only a bad --hardware raises. A model that cannot be read or understood is told in Memory.gaps."""
     gpus = find_hardware(hardware, node)
+    if not workload.server and not workload.trainer:
+        return Memory(workload=workload, hardware=gpus)
     if impossible := _impossible_setting(workload.server) or _impossible_setting(workload.trainer):
         return Memory(workload=workload, hardware=gpus, gaps=[f"Memory was not predicted: {impossible}."])
 

@@ -13,7 +13,7 @@ from ncclcheck.commands.weights import Shapes
 from ncclcheck.launch.files import File
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.launch import Edit, Launch, key_of
+from ncclcheck.model.launch import Edit, Launch, key_of, not_judged
 from ncclcheck.model.layout import SIDES
 from ncclcheck.model.report import Finding, Report
 from ncclcheck.node.interpreter import choose_python, read_interpreter
@@ -38,7 +38,7 @@ def plan(
     facts = gather(files, None)
     findings = judge(facts)
     _correct(facts, findings, files, gather)
-    return make_report("plan", _verdict(facts, findings), findings, [], facts)
+    return make_report("plan", _verdict(facts, findings), findings, [], facts, bool(not_judged(facts.launch)))
 
 
 def _without_launch(options: Options, hardware: str | None, seq_len: int | None, batch_size: int | None) -> Report:
@@ -136,14 +136,21 @@ def _correct(
 def _verdict(facts: Facts, findings: list[Finding]) -> str:
     launch, memory = facts.launch, facts.memory
     assert memory
-    sentences = [f"Found {counted(findings)}" + (" in the launch." if launch else ".")]
-    if launch and len(launch.parties) == 1:
-        sentences.append(f"It has only a {next(iter(launch.parties))}.")
+    if launch and launch.unjudged:
+        if not launch.parties:
+            return " ".join([*not_judged(launch), "Nothing was run."])
+        sentences = [*not_judged(launch), f"Found {counted(findings)} in the rest."]
+        if any(finding.severity == "error" for finding in findings):
+            sentences = [f"Found {counted(findings)} in the launch.", *not_judged(launch)]
+    else:
+        sentences = [f"Found {counted(findings)}" + (" in the launch." if launch else ".")]
+        if launch and len(launch.parties) == 1:
+            sentences.append(f"It has only a {next(iter(launch.parties))}.")
     if memory.hardware is None:
         sentences.append("No GPUs are known, so nothing was checked against them: give --hardware, such as 8xH100.")
     elif not any(phase.fit for phase in memory.phases):
         sentences.append("Memory was not judged.")
-    if launch and (count := len(launch.unknowns)):
+    if launch and (count := sum(unknown.what not in launch.unjudged for unknown in launch.unknowns)):
         sentences.append(
             f"{count} thing{'s' * (count > 1)} could not be read, and {'were' if count > 1 else 'was'} assumed."
         )

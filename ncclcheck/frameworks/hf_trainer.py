@@ -1,5 +1,7 @@
 """A training script that takes the flags of transformers' Trainer, as those of TRL and verifiers do."""
 
+import re
+
 from ncclcheck.frameworks.base import Choice
 from ncclcheck.frameworks.reading import Program, Serving, Settings
 from ncclcheck.model.launch import Launch
@@ -8,6 +10,22 @@ from ncclcheck.model.workload import Attention, Knob, Precision, Quantity, Train
 MODEL = ("--model_name_or_path", "--model_name", "--model", "--model_path", "--model_id")
 BATCH = "--per_device_train_batch_size"
 SEQUENCE = ("--max_seq_len", "--max_seq_length", "--max_length")
+SIZING = re.compile(
+    r"(^|_)(q?lora|peft|tuner?|finetuning|freeze|trainable|quant|quantization|bits|galore|unsloth|stage|zero|deepspeed"
+    r"|offload|per_node|engines?|(tensor|pipeline|sequence|context|expert|model)_parallel|(train|rlhf)_type)(_|$)"
+)
+"""Settings that say what is trained, in which precision, or on which GPUs."""
+OWN_SIZING = re.compile(r"use_peft|deepspeed|bnb_4bit_\w+|use_bnb_nested_quant|vllm_tensor_parallel_size")
+
+
+def has_foreign_flags(program: Program) -> bool:
+    """Other trainers share the Trainer's flags, and then size the job by flags and defaults of their own."""
+    if not program.is_python:
+        return program.name != "trl"
+    keys = {key.partition(".")[0] for key in program.settings.entries}
+    if "use_peft" in keys:
+        keys = {key for key in keys if not key.startswith("lora_")}
+    return any(SIZING.search(key) and not OWN_SIZING.fullmatch(key) for key in keys)
 
 
 def has_trainer_flags(settings: Settings) -> bool:

@@ -44,7 +44,10 @@ class Settings:
     """From --set, by key."""
     asked: set[str]
     unknowns: list[Unknown]
-    find_config: Callable[[str], dict[str, Entry] | None]
+    find_config: Callable[[str], dict[str, Entry] | str]
+    """A file's settings, or why it cannot be read."""
+    unread: list[str] = field(default_factory=list)
+    """Why each config file that is named was not read."""
     partial: bool = False
     """Some of them are in a place that could not be read, so a default is only an assumption."""
     guessed: set[str] = field(default_factory=set)
@@ -83,9 +86,11 @@ class Settings:
 
     def load(self, entry: Entry, assumed: str, prefix: str = "", key: str | None = None) -> bool:
         """Add the config file that an entry names, under whatever is already set."""
-        found = self.find_config(entry.value) if entry.value else None
-        if found is None:
-            self.assume(f"{entry.value or 'The file of ' + entry.flag} is missing or cannot be read", assumed, key)
+        found = self.find_config(entry.value) if entry.value else f"the file of {entry.flag} is not known"
+        if isinstance(found, str):
+            self.assume(found, assumed, key)
+            if key not in self.given:
+                self.unread.append(found)
             return False
         self.entries = {prefix + name: value for name, value in found.items()} | self.entries
         return True
@@ -183,6 +188,8 @@ class Program:
     operands: list[str | None]
     """The words that are not flags. None for one that cannot be known."""
     settings: Settings
+    is_python: bool = True
+    """A script or a module, as against an executable."""
     launcher: Launcher = field(default_factory=Launcher)
     env: dict[str, str] = field(default_factory=dict)
     command: int = 0

@@ -74,8 +74,11 @@ def _colocated(choice: Choice) -> Protocol:
 def _role(program: Program) -> Side | None:
     if program.runs("trl", "vllm-serve") or program.name in ("trl.scripts.vllm_serve", "vllm_serve.py"):
         return "server"
-    is_script = program.settings.writes("--use_vllm", "--vllm_mode", "--max_completion_length", "--num_generations")
-    return "trainer" if program.runs("trl", "grpo", "rloo") or (is_script and program.name) else None
+    flags = program.settings
+    is_script = flags.writes("--use_vllm", "--vllm_mode", "--max_completion_length")
+    is_script |= flags.writes("--num_generations") and flags.writes("--model_name_or_path", hf_trainer.BATCH)
+    is_script = is_script and bool(program.name) and not hf_trainer.has_foreign_flags(program)
+    return "trainer" if program.runs("trl", "grpo", "rloo") or is_script else None
 
 
 def _read_server(program: Program, choice: Choice) -> Serving:

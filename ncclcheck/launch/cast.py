@@ -4,22 +4,37 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 from ncclcheck.frameworks.base import Framework
 from ncclcheck.frameworks.catalogue import all_frameworks
-from ncclcheck.frameworks.hf_trainer import has_trainer_flags
+from ncclcheck.frameworks.hf_trainer import has_foreign_flags, has_trainer_flags
 from ncclcheck.launch.arguments import is_setting
 from ncclcheck.launch.call import Call
-from ncclcheck.launch.files import File
+from ncclcheck.launch.files import HAND_WRITTEN, File
+from ncclcheck.launch.gpu_use import TRAINING, chooses_gpus, is_chore, subcommand, takes_gpus
 from ncclcheck.launch.programs import Found, build
+from ncclcheck.launch.script import UNKNOWN
 from ncclcheck.launch.shell import Shell
 from ncclcheck.launch.unwrap import unwrap
 from ncclcheck.model.launch import Statement
+from ncclcheck.model.layout import Side
 
-TRAINING = re.compile(r"(?i)train|fine_?tun|grpo|ppo|rloo|dpo|sft|(^|[\W_])rl([\W_]|$)")
-CHORES = re.compile(r"(?i)prep|download|dataset|convert|merge|eval|test|bench|client|^pip$|^venv$")
 HOUSEKEEPING = re.compile(r"\s*(cd|set|mkdir|echo|pip|sleep|ulimit|ray (start|stop))\b")
 ENDS_SERVERS = ("kill", "pkill", "killall")
+
+
+class Likeness(IntEnum):
+    """How surely a command is the trainer."""
+
+    NONE = 0
+    AWAITED = 1
+    PLACES_ITSELF = 2
+    """It takes GPUs, and nothing that we can read says which. It is not judged, and no lesser script stands in."""
+    NAMED = 3
+    LAUNCHED = 4
+    TRAINER_FLAGS = 5
+    FRAMEWORK = 6
 
 
 @dataclass
@@ -28,8 +43,11 @@ class Cast:
     trainers_framework: Framework | None = None
     servers: list[tuple[Found, Framework]] = field(default_factory=list)
     strays: list[int] = field(default_factory=list)
-    left_out: int = 0
-    """Further training commands, which are not judged."""
+    understood: bool = True
+    """If not, all that is known of the trainer is the GPUs that its launcher and its variables give it."""
+    alternatives: int = 0
+    """Training commands on other ways of a test that could not be decided."""
+    unjudged: list[str] = field(default_factory=list)
 
 
 def choose(shell: Shell, asked: set[str], named: Mapping[str, File]) -> Cast:
@@ -45,7 +63,35 @@ def choose(shell: Shell, asked: set[str], named: Mapping[str, File]) -> Cast:
     cast = max(casts, key=lambda each: (each.trainers_framework is not None, bool(each.trainer), bool(each.servers)))
     chosen = [*([cast.trainer] if cast.trainer else []), *(server for server, _ in cast.servers)]
     cast.strays = [stray for stray in strays if any(stray in found.call.needs for found in chosen)]
+    _list_unjudged(cast, [found for each in rounds for found in each], shell.statements)
     return cast
+
+
+def _list_unjudged(cast: Cast, everyone: list[Found], statements: Sequence[Statement]) -> None:
+    taken = cast.trainer.call.branches if cast.trainer else {}
+    others = [found for found in everyone if found is not cast.trainer and _role(found)[0] != "server"]
+    unknown = [cast.trainer] if cast.trainer and not cast.understood else []
+    for found in others:
+        if not _is_understood(found, _role(found)[1], awaited=False):
+            unknown += [found] if takes_gpus(found, cast.trainer is not None) else []
+        elif not _can_run_with(found, taken):
+            cast.alternatives += 1
+        elif found.program.name:
+            cast.unjudged.append(f"{_named(found, statements)} is a further training command")
+    if not (cast.trainer or cast.servers or unknown):
+        unknown = [each for each in others if each.program.is_python and each.program.name and not is_chore(each)]
+    cast.unjudged[:0] = [f"ncclcheck does not understand {_named(found, statements)}" for found in unknown]
+    for found in unknown:
+        settings = found.program.settings
+        configs = [each for each in found.program.operands if each and each.endswith(HAND_WRITTEN)]
+        problems = [problem for each in configs if isinstance(problem := settings.find_config(each), str)]
+        cast.unjudged += [*settings.unread, *problems]
+
+
+def _named(found: Found, statements: Sequence[Statement]) -> str:
+    statement = statements[found.call.start.statement]
+    name = UNKNOWN.sub(r"$\1", f"{found.program.name} {subcommand(found)}".strip())
+    return f"`{name}` at {statement.source.rpartition('/')[2]}:{statement.line}"
 
 
 def _ends_servers(call: Call) -> bool:
@@ -74,44 +120,56 @@ def _continues(above: Statement, own: Statement) -> bool:
     return not HOUSEKEEPING.match(above.text) and own.source == above.source
 
 
-def _cast(found: list[Found]) -> Cast:
+def _role(found: Found) -> tuple[Side | None, Framework | None]:
     frameworks = sorted(all_frameworks().values(), key=lambda framework: -framework.specificity)
-    servers, trainers = [], []
+    roles = ((role, framework) for framework in frameworks if (role := framework.commands.role(found.program)))
+    return next(roles, (None, None))
+
+
+def _can_run_with(found: Found, taken: Mapping[int, int]) -> bool:
+    return all(taken.get(test, way) == way for test, way in found.call.branches.items())
+
+
+def _cast(found: list[Found]) -> Cast:
+    servers, others = [], []
     for each in found:
-        roles = [(role, framework) for framework in frameworks if (role := framework.commands.role(each.program))]
-        role, framework = roles[0] if roles else (None, None)
+        role, framework = _role(each)
         if role == "server" and framework:
             servers.append((each, framework))
         else:
-            trainers.append((each, framework))
+            others.append((each, framework))
     awaited = any(framework.commands.only_for_training for _, framework in servers)
-    ranked = [(_likeness(each, framework, awaited), each, framework) for each, framework in trainers]
-    best = max((likeness for likeness, _, _ in ranked), default=0)
     cast = Cast()
-    if best:
-        rivals = [(each, framework) for likeness, each, framework in ranked if likeness == best]
-        cast.trainer, cast.trainers_framework = rivals[0]
-        cast.left_out = len(rivals) - 1
+    ranked = [(_likeness(each, framework, awaited), each, framework) for each, framework in others]
+    likeness, best, framework = max(ranked, key=lambda each: each[0], default=(Likeness.NONE, None, None))
+    if best and likeness not in (Likeness.NONE, Likeness.PLACES_ITSELF):
+        cast.trainer, cast.trainers_framework = best, framework
+        cast.understood = _is_understood(best, framework, awaited)
     taken = dict(cast.trainer.call.branches) if cast.trainer else {}
     for server, framework in servers:
-        if all(taken.get(test, way) == way for test, way in server.call.branches.items()):
+        if _can_run_with(server, taken):
             taken |= server.call.branches
             cast.servers.append((server, framework))
     return cast
 
 
-def _likeness(found: Found, framework: Framework | None, awaited: bool) -> int:
-    """How surely it is the trainer. Zero if it is not. `awaited`: a server is there that is only for training."""
+def _is_understood(found: Found, framework: Framework | None, awaited: bool) -> bool:
+    """`awaited`: a server is there that is only for training, so the script beside it is its framework's trainer."""
+    program = found.program
+    is_trainer = awaited or (has_trainer_flags(program.settings) and bool(program.name))
+    return framework is not None or (is_trainer and not has_foreign_flags(program))
+
+
+def _likeness(found: Found, framework: Framework | None, awaited: bool) -> Likeness:
+    if _is_understood(found, framework, awaited=False):
+        return Likeness.FRAMEWORK if framework else Likeness.TRAINER_FLAGS
     name = found.program.name
-    if framework:
-        return 5
-    if has_trainer_flags(found.program.settings) and name:
-        return 4
-    if CHORES.search(name) and not (TRAINING.search(name) and found.launcher):
-        return 0
+    if not name or (is_chore(found) and not (TRAINING.search(name) and found.launcher)):
+        return Likeness.NONE
     if found.launcher:
-        return 3
-    is_python = name.endswith(".py") or any(word.value == "-m" for word in found.call.words)
-    if is_python and TRAINING.search(name):
-        return 2
-    return 1 if is_python and awaited else 0
+        return Likeness.LAUNCHED
+    if not found.program.is_python or found.command.ray_job or chooses_gpus(found):
+        return Likeness.PLACES_ITSELF if takes_gpus(found, trainer_is_known=True) else Likeness.NONE
+    if TRAINING.search(name):
+        return Likeness.NAMED
+    return Likeness.AWAITED if awaited else Likeness.NONE

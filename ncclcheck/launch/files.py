@@ -17,7 +17,9 @@ from ncclcheck.model.errors import UsageError
 LARGEST = 256 * 2**10
 MOST_SETTINGS = 20_000
 FOLDERS_ABOVE = 5
-CONFIG_SUFFIXES = (".toml", ".yaml", ".yml", ".json")
+HAND_WRITTEN = (".toml", ".yaml", ".yml")
+"""A file of these kinds is a config wherever it is named. JSON can also be data."""
+CONFIG_SUFFIXES = (*HAND_WRITTEN, ".json")
 PROMPT = re.compile(r"[ \t]*(?:\([\w.-]+\) )*(?:(?:\[?[\w.-]+@[\w.-]+[: ][^\n$#]{0,200}[$#])|[$%\u276f]) (?=\S)")
 
 
@@ -34,7 +36,8 @@ class File:
         return not self.is_text and self.name.lower().endswith(CONFIG_SUFFIXES)
 
 
-def read_file(name: str) -> File:
+def read_file(name: str, shown: str | None = None) -> File:
+    shown = shown or ("stdin" if name == "-" else os.fsencode(name).decode(errors="replace"))
     try:
         if name == "-":
             data = _pasted()
@@ -42,11 +45,15 @@ def read_file(name: str) -> File:
             with open(name, "rb") as file:
                 data = file.read(LARGEST + 1)
     except OSError as error:
-        raise UsageError(f"Cannot read {name}: {error.strerror}.") from error
-    shown = "stdin" if name == "-" else os.fsencode(name).decode(errors="replace")
+        raise UsageError(f"{shown} cannot be read: {error.strerror}.") from error
     if len(data) > LARGEST:
         raise UsageError(f"{shown} is over {LARGEST // 2**10} KiB, too long for a launch. For a log, use `explain`.")
     return File(shown, decode(data), Path(os.path.abspath(name)).parent)
+
+
+def clause(error: UsageError) -> str:
+    """Why a file was not read, to stand within another sentence."""
+    return str(error).removesuffix(" For a log, use `explain`.").removesuffix(".")
 
 
 @functools.cache
@@ -82,30 +89,31 @@ def _typed(lines: list[str]) -> Iterator[str]:
         yield line
 
 
-def find_file(path: str, beside: Path, named: Mapping[str, File]) -> File | None:
+def find_file(path: str, beside: Path, named: Mapping[str, File]) -> File:
     """Scripts run from their project's root as often as from their own folder, so look upwards too."""
     if given := named.get(os.path.basename(path)):
         return given
     for folder in (Path(), beside, *beside.parents[:FOLDERS_ABOVE]):
         if os.path.isfile(folder / path):
-            try:
-                file = read_file(os.path.abspath(folder / path))
-            except UsageError:
-                return None
+            file = read_file(os.path.abspath(folder / path), shown=path)
             return File(path, file.text, file.folder)
-    return None
+    raise UsageError(f"{path} was not found.")
 
 
 def config_values(file: File) -> dict[str, str]:
     """Every value by its dotted key. A table is there too, as "true", since an empty one can switch a feature on."""
     try:
-        document = _parse(file)
+        document = _parse(file) if file.text.strip() else None
     except (ValueError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        where = f" at line {line[1]}" if line else ""
-        raise UsageError(f"{file.name} is not valid {Path(file.name).suffix[1:].upper()}{where}.") from None
+        last = f"line {len(file.text.rstrip().splitlines())}"
+        lines = re.findall(r"line (\d+)", str(error).replace("end of document", last))
+        where = f" at line {lines[-1]}" if lines else ""
+        kind = file.name.rpartition(".")[2].upper().replace("YML", "YAML")
+        raise UsageError(f"{file.name} is not valid {kind}{where}.") from None
+    if not isinstance(document, dict | None):
+        raise UsageError(f"{file.name} holds no table of settings.")
     values: dict[str, str] = {}
-    waiting: list[tuple[str, Any]] = [("", document)] if isinstance(document, dict) else []
+    waiting: list[tuple[str, Any]] = [("", document or {})]
     # YAML's aliases can make a small file endless.
     for _ in range(MOST_SETTINGS):
         if not waiting:

@@ -4,10 +4,7 @@ import os
 import re
 
 from ncclcheck.launch.script import UNKNOWN
-from ncclcheck.launch.unwrap import CONTAINERS, ELSEWHERE
-
-SHELLS = ("bash", "sh", "zsh")
-BEFORE_A_SCRIPT = {*SHELLS, "nohup", "exec", "-x"}
+from ncclcheck.launch.unwrap import CONTAINERS, ELSEWHERE, SCRIPT_SUFFIXES, SHELLS, program_position
 
 
 def quoted_command(values: list[str]) -> str | None:
@@ -33,9 +30,23 @@ def remote_wrapper(values: list[str]) -> list[str]:
     return [program] if program in ELSEWHERE else []
 
 
-def script_position(values: list[str]) -> int | None:
-    """Which of the words is a script that they run."""
-    for index, value in enumerate(values[:3]):
-        if value.endswith(".sh"):
-            return index if set(map(os.path.basename, values[:index])) <= BEFORE_A_SCRIPT else None
+def is_script(name: str) -> bool:
+    return name.endswith(SCRIPT_SUFFIXES)
+
+
+def script_position(values: list[str]) -> tuple[int, int] | None:
+    """If the words run a script: how many of them are wrappers, and which is the script."""
+    start = program_position(values)
+    if start is None:
+        return None
+    if os.path.basename(values[start]) not in SHELLS:
+        return (start, start) if is_script(values[start]) else None
+    for index in range(start + 1, len(values)):
+        if not values[index].startswith(("-", "+")) and not re.fullmatch(r"[-+][a-z]*o", values[index - 1]):
+            return start, index
     return None
+
+
+def lasting_wrappers(values: list[str]) -> list[str]:
+    """The wrappers of a script, if they decide where each of its commands runs."""
+    return values if {*ELSEWHERE, "ray"} & set(map(os.path.basename, values)) else []

@@ -1,5 +1,6 @@
 """accelerate, torchrun and deepspeed: how many processes they start, and how those share the model."""
 
+import os
 import re
 from collections.abc import Callable
 
@@ -18,7 +19,7 @@ def load_accelerate_config(settings: Settings) -> None:
         hint = _sharding_in_name(named)
         assumed = f"{hint}, going by its name" if hint else "one process for each GPU, unless a flag says otherwise"
         settings.partial = not settings.load(named, assumed, key="zero_stage")
-    elif settings.find_config(ACCELERATE_DEFAULTS):
+    elif os.path.isfile(os.path.expanduser(ACCELERATE_DEFAULTS)):
         settings.load(Entry(ACCELERATE_DEFAULTS, "--config_file", "default"), "nothing")
 
 

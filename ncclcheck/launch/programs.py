@@ -11,13 +11,14 @@ from ncclcheck.frameworks.reading import Entry, Launcher, Program, Settings
 from ncclcheck.launch.arguments import entry_of, parse
 from ncclcheck.launch.call import Call
 from ncclcheck.launch.environment import read_env
-from ncclcheck.launch.files import File, config_values, find_file, known_tail
+from ncclcheck.launch.files import File, clause, config_values, find_file, known_tail
 from ncclcheck.launch.launchers import LAUNCHERS, accelerate, chosen_gpus, load_accelerate_config, read_deepspeed_config
 from ncclcheck.launch.script import UNKNOWN, Word
-from ncclcheck.launch.secrets import is_secret, without_secrets
+from ncclcheck.launch.secrets import without_secrets
 from ncclcheck.launch.unwrap import ELSEWHERE, Unwrapped
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.launch import VISIBLE, Command, GpuFlag, Slot, key_of
+from ncclcheck.system.secrets import is_secret
 
 CONFIG_FLAGS = (
     "config_path",
@@ -26,6 +27,7 @@ CONFIG_FLAGS = (
     "config",
     "deepspeed",
     "deepspeed_config_file",
+    "fsdp_config",
     "runtime_env",
 )
 
@@ -42,6 +44,8 @@ class Found:
     elsewhere: str | None
     """The wrapper that chooses its machine or its GPUs."""
     env_needs: frozenset[int]
+    path: str
+    """Its program as it was written."""
 
     @property
     def visible(self) -> list[int] | None:
@@ -68,6 +72,8 @@ class Found:
             read_deepspeed_config(settings, config, launcher)
         elif settings.switch("--fsdp"):
             launcher.sharding = "fsdp"
+            if (config := settings.entry("--fsdp_config")) and config.value != "true":
+                settings.load(config, "FSDP's defaults", "fsdp_config.")
         self.program.launcher = launcher
 
     def _launched(
@@ -93,18 +99,19 @@ class Found:
             command.unknown_env.append(VISIBLE)
 
 
-def _config_entries(folder: Path, named: Mapping[str, File], path: str) -> dict[str, Entry] | None:
-    file = find_file(known_tail(path), folder, named)
-    if file is None or not file.is_config:
-        return None
+def _config_entries(folder: Path, named: Mapping[str, File], path: str) -> dict[str, Entry] | str:
     try:
+        # transformers takes a DeepSpeed config as JSON text, too.
+        file = File("inline.json", path, folder) if path.startswith("{") else find_file(known_tail(path), folder, named)
+        if not file.is_config and file.text.strip():
+            return f"{file.name} is not named as a JSON, YAML or TOML file"
         values = config_values(file)
-    except UsageError:
-        return None
+    except UsageError as error:
+        return clause(error)
     return {
         key_of(key): entry_of(key, without_secrets(value), Word("", file.name, 0))
         for key, value in values.items()
-        if not is_secret(key.rpartition(".")[2])
+        if not is_secret(key, value)
     }
 
 
@@ -129,9 +136,9 @@ def build(call: Call, parts: Unwrapped, given: Mapping[str, str], asked: set[str
     command.flags = launchers.slots | own.slots | _launcher_slots(parts, launchers.slots)
     env_needs = read_env(call, parts, command, settings)
     operands = [None if UNKNOWN.search(word.value) else word.value for word in own.operands]
-    program = Program(name=parts.name, operands=operands, settings=settings, env=command.env)
+    program = Program(name=parts.name, operands=operands, settings=settings, is_python=parts.is_python, env=command.env)
     elsewhere = next((word.value for word in parts.wrapper if os.path.basename(word.value) in ELSEWHERE), None)
-    return Found(program, command, call, parts.launcher, launcher_settings, elsewhere, env_needs)
+    return Found(program, command, call, parts.launcher, launcher_settings, elsewhere, env_needs, parts.target.value)
 
 
 def _keep_paths(settings: Settings, words: list[Word]) -> None:

@@ -5,13 +5,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from ncclcheck.frameworks import hf_trainer
 from ncclcheck.frameworks.base import Choice, Context, Framework
 from ncclcheck.frameworks.catalogue import all_frameworks
 from ncclcheck.frameworks.reading import Serving
 from ncclcheck.launch.cast import Cast, choose
 from ncclcheck.launch.devices import place
-from ncclcheck.launch.files import File, config_values
+from ncclcheck.launch.files import File, clause, config_values
 from ncclcheck.launch.programs import Found
 from ncclcheck.launch.shell import Shell
 from ncclcheck.launch.slurm import slurm_nodes
@@ -38,15 +40,25 @@ def launch_of(files: Sequence[File], given: Mapping[str, str], around: Surroundi
         shell.read(file)
     asked: set[str] = set()
     cast = choose(shell, asked, named)
-    if cast.trainer is None and not cast.servers:
+    if not (cast.trainer or cast.servers or cast.unjudged or shell.unread):
         names = ", ".join(file.name for file in files)
         raise UsageError(f"Found no launch in {names}: no command there starts a trainer, vLLM or SGLang.")
     launch = _describe(cast, shell, around)
+    unread = [problem for file in named.values() for problem in _syntax_error(file)]
+    launch.unjudged = list(dict.fromkeys([*launch.unjudged, *unread]))
     unused = [key for key in given if key not in shell.used and key_of(key) not in asked]
     if unused and check_given:
         raise UsageError(f"--set {unused[0]}: the launch uses no such variable, and no setting of that name is read.")
     _note_allocation(launch, max(slurm_nodes(file.text) for file in files))
     return launch
+
+
+def _syntax_error(file: File) -> list[str]:
+    try:
+        config_values(file)
+    except UsageError as error:
+        return [clause(error)]
+    return []
 
 
 def _note_allocation(launch: Launch, nodes: int) -> None:
@@ -92,8 +104,10 @@ def _describe(cast: Cast, shell: Shell, around: Surroundings) -> Launch:
     # A setting can be read more than once, and the last reading has the assumption that was used.
     launch.unknowns = list({each.what: each for each in [*shell.unknowns, *unknowns, *_unplaced(members)]}.values())
     launch.notes += choice.assumptions
-    if cast.left_out:
-        launch.notes.append(f"Only the first of {cast.left_out + 1} training commands is judged.")
+    unread = [problem for member in members for problem in member.program.settings.unread]
+    launch.unjudged = [*cast.unjudged, *shell.unread, *unread]
+    if cast.alternatives:
+        launch.notes.append(f"The script chooses among {cast.alternatives + 1} training commands. One is judged.")
     if launch.nodes > 1:
         launch.notes.append(f"The job spans {launch.nodes} nodes. One is judged, and the network between them is not.")
     return launch
@@ -103,13 +117,15 @@ def _job(cast: Cast, first: tuple[Serving, Framework] | None, choice: Choice, ar
     serving, servers_framework = first or (None, None)
     candidates = [each for each in (cast.trainers_framework, servers_framework) if each]
     framework = max(candidates, key=lambda each: each.specificity, default=None)
-    if cast.trainer is None:
-        assert serving
-        launch = serving.alone()
-    else:
+    if cast.trainer:
         cast.trainer.read_launcher(len(around.gpus) if around.gpus else None)
+    if cast.trainer and cast.understood:
         read_job = framework.commands.read_job if framework else hf_trainer.read_job
         launch = read_job(cast.trainer.program, serving, choice)
+    else:
+        launch = serving.alone() if serving else Launch(syncs=False)
+        if cast.trainer:
+            launch.trainer = replace(cast.trainer.program.launched_trainer(), understood=False)
     launch.framework = framework.name if framework else None
     return launch
 

@@ -43,7 +43,10 @@ class Script:
         self._statements = statements
         self._numbers: dict[tuple[int, int], int] = {}
         # One byte for each character, so that the tree's offsets index the text.
-        self.root = Parser(_bash()).parse(re.sub(r"[^\x00-\x7f]", "x", self.text).encode()).root_node
+        plain = re.sub(r"[^\x00-\x7f]", "x", self.text)
+        # The parser breaks a word such as $A/b/$C/$D in two, unless other punctuation follows each name.
+        plain = re.sub(r"(\$\w+)[-/.](?=\$)", r"\1,", plain)
+        self.root = Parser(_bash()).parse(plain.encode()).root_node
 
     def raw(self, node: Node) -> str:
         return self.text[node.start_byte : node.end_byte]

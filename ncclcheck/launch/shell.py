@@ -11,8 +11,8 @@ from tree_sitter import Node
 
 from ncclcheck.launch.call import Call
 from ncclcheck.launch.conditions import Branch, branches_of, case_matches, decide, ends_early, merged
-from ncclcheck.launch.files import File, as_script, find_file, known_tail
-from ncclcheck.launch.inner import as_text, quoted_command, remote_wrapper, script_position
+from ncclcheck.launch.files import File, as_script, clause, find_file, known_tail
+from ncclcheck.launch.inner import as_text, lasting_wrappers, quoted_command, remote_wrapper, script_position
 from ncclcheck.launch.script import Script, Word, unknown
 from ncclcheck.launch.slurm import slurm_variables
 from ncclcheck.launch.variables import Variable, Variables
@@ -35,6 +35,7 @@ class Shell:
         self.statements: list[Statement] = []
         self.calls: list[Call] = []
         self.unknowns: list[Unknown] = []
+        self.unread: list[str] = []
         self._steps = self._depth = 0
         self._name = ""
         self._branches: dict[int, int] = {}
@@ -68,6 +69,8 @@ class Shell:
             self._depth += 1
             self._run(script, node)
             self._depth -= 1
+        else:
+            self.unread.append(f"{script.name} is nested too deeply to be followed")
 
     def _run(self, script: Script, node: Node) -> None:
         self._steps += 1
@@ -247,8 +250,11 @@ class Shell:
                 self._run_file(File(script.name, as_text(" ".join(values[1:])), script.folder), line)
         elif (command := quoted_command(values)) is not None:
             self._in_child(File(script.name, as_text(command), script.folder), own, [], line, *remote_wrapper(values))
-        elif (at := script_position(values)) is not None and (file := self._find(script, values[at])):
-            self._in_child(file, own, words[at + 1 :], 1)
+        elif (at := script_position(values)) and (file := self._find(script, values[at[1]])):
+            wrappers = values[: at[0]]
+            by_env = (value.partition("=") for value in wrappers if re.match(r"\w+=", value))
+            own = own | {name: Variable((Word(value, script.name, line),)) for name, _, value in by_env}
+            self._in_child(file, own, words[at[1] + 1 :], 1, *lasting_wrappers(wrappers))
         else:
             return False
         return True
@@ -275,10 +281,15 @@ class Shell:
         self._variables.exported -= unexported
 
     def _find(self, script: Script, path: str) -> File | None:
-        file = find_file(known_tail(path), script.folder, self.named)
-        if file is None:
-            self.unknowns.append(Unknown(f"{known_tail(path) or 'A script'} was not found", "it sets nothing"))
-        return file
+        problem = f"a script that {script.name} runs has a name that cannot be known"
+        try:
+            if known_tail(path):
+                return find_file(known_tail(path), script.folder, self.named)
+        except UsageError as error:
+            problem = clause(error)
+        self.unknowns.append(Unknown(problem, "it sets nothing"))
+        self.unread.append(problem)
+        return None
 
     def _in_child(self, file: File, own: dict[str, Variable], words: list[Word], line: int, *wrappers: str) -> None:
         outside, name, first = self._variables, self._name, len(self.calls)

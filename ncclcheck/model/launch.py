@@ -153,6 +153,8 @@ class Trainer(Party, kw_only=True):
     listens: list[Number] = field(default_factory=list)
     zero3: bool | None = None
     node_count: Number | None = None
+    understood: bool = True
+    """If not, only its launcher and its variables were read, and the program may use its GPUs otherwise."""
 
     @property
     def count_is_unread(self) -> bool:
@@ -207,7 +209,7 @@ class Launch(Struct, kw_only=True):
     """Statements of bare flags, cut off from the command above them."""
     unknowns: list[Unknown] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
-    """The files that could not be read and the GPU programs that were not judged, each with the reason."""
+    """A clause for each file that could not be read, and for each program with GPUs that was not judged."""
     notes: list[str] = field(default_factory=list)
     corrected: str | None = None
     """The commands with the first fix of every error and warning applied."""
@@ -245,4 +247,5 @@ def not_judged(launch: Launch | None) -> list[str]:
     if not launch or not launch.unjudged:
         return []
     named, rest = launch.unjudged[:MOST_NAMED], launch.unjudged[MOST_NAMED:]
-    return [f"Not judged: {'; '.join(named)}{f'; and {len(rest)} more' if rest else ''}."]
+    what = "Part of the launch" if launch.parties else "The launch"
+    return [f"{what} was not judged: {'; '.join(named)}{f'; and {len(rest)} more' if rest else ''}."]

@@ -31,13 +31,14 @@ def test_shared_gpus():
 
 
 def test_seven_ranks_and_cumem():
-    result = plan("vf-dp6.sh", "8xA100-80GB", *OLD_VERIFIERS, status="warning")
+    result = plan("vf-dp6.sh", "8xA100-80GB", *OLD_VERIFIERS, status="incomplete")
+    assert "configs/zero3.yaml was not found" in result["verdict"]
     [finding] = result["findings"]
     assert (result["facts"]["layout"]["world_size"], finding["id"]) == (7, "cumem-mismatch")
     assert finding["confidence"] == "possible"
     assert "ZeRO-3 with a reference model" in finding["cause"]
     assert finding["fixes"][0]["command"].count("NCCL_CUMEM_ENABLE=1 ") == 2
-    plan("vf-dp6.sh", "8xA100-80GB", "--assume", "verifiers=0.1.3", "--assume", "vllm=0.10.2", status="ok")
+    assert not problems(plan("vf-dp6.sh", "8xA100-80GB", "--assume", "verifiers=0.1.3", "--assume", "vllm=0.10.2"))
     plan("vf-dp6.sh", "8xA100-80GB", *OLD_VERIFIERS, "--set", "zero_stage=2", status="ok")
 
 

@@ -34,6 +34,7 @@ SCRIPTS = [
     'run() { shift 2; show "$@"; shift; show $#; shift 9; show $#; }; run a b c d',
     'run() { show "${@:2}" "${@:1:2}" "${@:9}" "$*"; }; run a "b c" d; A=(x y z); show "${A[@]:1}" "${A[*]}"',
     "V=1; W=1; run() { local V=2 U; W=2; U=2; show $V $P; }; P=3 run; show $V $W ${U:-gone} ${P:-gone}",
+    "A=a; C=c; D=d\nV=$A/b/$C/$D\n\nN=6; show $V $A/b/$C/$D $A-b-$C-$D $(($N-$N/$N))",
     "eval 'V=1; W=2'; show $V $W",
     "export -f show; A=1; export B=2; C=3 /bin/bash -ec 'show ${A:-no} $B $C' a-name-that-is-longer-than-the-command",
     "export -f show; set -a; A=1; set +a; B=2; export C=3; unset C; C=4; bash -c 'show $A ${B:-no} ${C:-no}'",
@@ -185,7 +186,7 @@ def test_any_bytes_are_read_or_refused(data, name):
         refusal = str(error)
     else:
         refusal = ""
-        assert facts.launch.parties
+        assert facts.launch.parties or facts.launch.unjudged
         msgspec.json.encode([facts, judge(facts)])
     assert "\n" not in refusal
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import VISIBLE, Edit, Launch, Party, Server, Trainer
 from ncclcheck.model.layout import Side, device_list
-from ncclcheck.model.report import Finding, Fix
+from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.launch.common import (
     at,
@@ -47,7 +47,8 @@ def shared_gpu(facts: Facts, launch: Launch) -> Iterator[Finding]:
             cause += f" The trainer's {trainer.ranks.flag} is not known, and fewer ranks may leave the server alone."
             yield finding("warning", "possible", f"The trainer may reach the server's {which}", cause, evidence, *fixes)
         else:
-            yield finding("error", "likely", f"The trainer and the server share {which}", cause, evidence, *fixes)
+            severity: Severity = "error" if trainer.understood or in_group else "warning"
+            yield finding(severity, "likely", f"The trainer and the server share {which}", cause, evidence, *fixes)
     elif trainer.ranks is None and launch.framework in ("trl", "vf-vllm"):
         reached = [device for device in server.devices if device in (trainer.visible or server.devices)]
         if reached:
@@ -150,7 +151,8 @@ def _too_many(launch: Launch, short: dict[Side, tuple[Party, int]]) -> Finding:
     if absent:
         cause += f" There is no GPU {device_list(absent)}: the node has {launch.gpu_count}, numbered from 0."
     title = f"The {side} needs {gpus(party.per_node)}{' on each node' * (party.nodes > 1)}, and has {room}"
-    return finding("error", "likely", title, cause, evidence, _fit(launch, party, room, bool(absent)))
+    severity: Severity = "warning" if isinstance(party, Trainer) and not party.understood else "error"
+    return finding(severity, "likely", title, cause, evidence, _fit(launch, party, room, bool(absent)))
 
 
 def _fit(launch: Launch, party: Party, room: int, names_absent: bool) -> Fix:
@@ -200,7 +202,7 @@ def idle_gpus(facts: Facts) -> Iterator[Finding]:
     It is a warning where a command is given GPUs that its flags do not use, since that is seldom meant.
     """
     launch = facts.launch
-    if not launch or not launch.on_one_node or launch.extra_gpus:
+    if not launch or not launch.on_one_node or launch.extra_gpus or launch.unjudged:
         return
     everyone = [*launch.parties.values(), *launch.other_servers]
     if not all(party.sure and party.placed for party in everyone):
