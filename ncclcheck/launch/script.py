@@ -45,7 +45,7 @@ class Script:
         # One byte for each character, so that the tree's offsets index the text.
         plain = re.sub(r"[^\x00-\x7f]", "x", self.text)
         # The parser breaks a word such as $A/b/$C/$D in two, unless other punctuation follows each name.
-        plain = re.sub(r"(\$\w+)[-/.](?=\$)", r"\1,", plain)
+        plain = re.sub(r"(\$\w+)[-/.+,](?=\$)", r"\1%", plain)
         self.root = Parser(_bash()).parse(plain.encode()).root_node
 
     def raw(self, node: Node) -> str:
