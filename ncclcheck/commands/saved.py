@@ -5,6 +5,7 @@ import functools
 import msgspec
 from msgspec.structs import replace
 
+from ncclcheck.commands.validation import validate
 from ncclcheck.logs.inputs import open_inputs
 from ncclcheck.logs.patterns import Extractor, any_of
 from ncclcheck.logs.reports import split_reports
@@ -39,9 +40,11 @@ def decode(data: bytes) -> Report:
         schema = msgspec.json.decode(data, type=_Head).schema
         if schema > SCHEMA:
             raise UsageError(f"is a report of schema {schema}, and this ncclcheck reads {SCHEMA}; upgrade ncclcheck")
-        return msgspec.json.decode(data, type=Report)
+        report = msgspec.json.decode(data, type=Report)
+        validate(report)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"is not a whole ncclcheck report: {error}") from error
+    return report
 
 
 def for_todays_rules(facts: Facts) -> Facts:

@@ -53,7 +53,7 @@ def sections(report: Report) -> Iterator[Section]:
 
 def bar(phase: Phase) -> str:
     """The brackets are the GPU, and what does not fit sticks out of them. Without a GPU there are none."""
-    scale = BAR / max(phase.estimate_gib, phase.capacity_gib or 0)
+    scale = BAR / max(phase.estimate_gib, abs(phase.capacity_gib or 0), sum(abs(term.gib) for term in phase.terms))
     cells, total = "", 0.0
     for term in phase.terms:
         total += term.gib
