@@ -27,6 +27,7 @@ from kit.backend import Backend, load_backend
 from kit.cuda_driver import Cuda
 from kit.cuda_vmm import Vmm
 from kit.events import Events
+from kit.imports import importing
 
 METHODS = ("ipc", "cumem", "torch")
 SIZE = 2 << 20
@@ -52,10 +53,9 @@ class Side:
     def __init__(self, channel: socket.socket, ordinal: int, methods: list[str], events: Events) -> None:
         self.channel = channel
         if "torch" in methods:
-            events.emit("enter", stage="import")
-            self.torch = load_backend("torch", None)
-            self.torch.use_device(ordinal)
-            events.emit("leave")
+            with importing(events):
+                self.torch = load_backend("torch", None)
+                self.torch.use_device(ordinal)
         events.emit("enter", stage="opening its GPU")
         self.cuda = Cuda()
         self.cuda.use_device(ordinal)
@@ -169,6 +169,8 @@ def try_methods(exporter: Exporter, methods: list[str], events: Events) -> bool:
 
 def export(arguments: argparse.Namespace, events: Events) -> None:
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    # The importer's Python may be another, on slower storage, and says nothing until it has started.
+    Events(events.fd, "importer").emit("enter", stage="starting")
     importer = start_importer(arguments, theirs)
     theirs.close()
     try:

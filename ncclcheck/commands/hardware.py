@@ -65,6 +65,20 @@ def why_on_cpu(options: Options, facts: Facts, node: Node, named: Sequence[int])
     return reason
 
 
+def is_exclusive(node: Node, device: int) -> bool:
+    return any(gpu.cuda_index == device and gpu.compute_mode == "exclusive-process" for gpu in node.gpus)
+
+
+def why_not_shared(options: Options, node: Node, device: int) -> str | None:
+    """None if both ranks of a rehearsal can run on this GPU, the only free one."""
+    if not is_exclusive(node, device):
+        return None
+    reason = f"GPU {device} is the only free one, and admits one process at a time"
+    if options.backend != "auto":
+        raise UsageError(f"--backend {options.backend} needs a GPU for each of two ranks, but {reason}.")
+    return reason
+
+
 def gpu_backend(options: Options, facts: Facts, protocol: Protocol) -> Backend:
     if options.backend != "auto":
         return cast(Backend, options.backend)

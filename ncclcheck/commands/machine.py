@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import SIDES
+from ncclcheck.model.pace import Pace
 from ncclcheck.node.interpreter import choose_python, reading_interpreter
 from ncclcheck.node.query import DEFAULT_TIMEOUT
 from ncclcheck.node.read import read_node
@@ -44,6 +45,7 @@ def read_machine(
         node=node,
         interpreters=dict(zip(SIDES, (interpreters[0], interpreters[-1]), strict=True)),
         assumed=dict(options.assume),
+        pace=Pace(),
     )
 
 

@@ -41,6 +41,8 @@ class Options:
     group_port: int | None = None
     steps: int = 1
     timeout: float = 20.0
+    hurried: bool = False
+    """Something has failed, so hangs are expected."""
     inject: tuple[str, int] | None = None
     fix_timeout: float = 180.0
 

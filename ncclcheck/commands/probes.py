@@ -9,7 +9,7 @@ from ncclcheck.commands.gpu_probes.all import GPU_PROBES
 from ncclcheck.commands.options import OnProgress, Options
 from ncclcheck.commands.probing import Outcome, Probe
 from ncclcheck.commands.rehearsal import SAMPLE_BYTES, prepare, weight_sync_probe
-from ncclcheck.commands.search import SHORT_TIMEOUT, search_for_fix
+from ncclcheck.commands.search import search_deadline, search_for_fix
 from ncclcheck.commands.weights import load_weights
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
@@ -17,7 +17,7 @@ from ncclcheck.model.logs import Logs
 from ncclcheck.model.report import Check
 from ncclcheck.model.sync import CHECK_NAME
 from ncclcheck.rules.judge import judge
-from ncclcheck.trials.deadline import Deadline
+from ncclcheck.trials.patience import DEFAULT_TIMEOUT
 
 
 def run_probes(
@@ -36,7 +36,8 @@ def run_probes(
         if probe.name not in chosen:
             checks.append(Check(probe.name, "skipped", "not asked for"))
             continue
-        hurried = dataclasses.replace(options, timeout=min(options.timeout, SHORT_TIMEOUT)) if failed else options
+        # Whoever raised the timeout has a slow node, and its findings must not rest on a shorter one.
+        hurried = dataclasses.replace(options, hurried=bool(failed) and options.timeout <= DEFAULT_TIMEOUT)
         before = replace(facts, logs=None)
         outcome = _run(probe, hurried, before, on_progress)
         if outcome.check.status == "failed":
@@ -44,7 +45,7 @@ def run_probes(
         checks.append(outcome.check)
         facts = replace(outcome.facts, logs=_joined(facts.logs, outcome.facts.logs))
 
-    deadline = Deadline(options.fix_timeout)
+    deadline = search_deadline(options, facts)
     findings = judge(facts) if failed else []
     for probe, before in failed:
         if search := search_for_fix(probe, options, before, findings, deadline, on_progress):

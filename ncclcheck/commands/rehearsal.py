@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ncclcheck.commands.hardware import free_gpus, gpu_backend, why_on_cpu
+from ncclcheck.commands.hardware import free_gpus, gpu_backend, why_not_shared, why_on_cpu
 from ncclcheck.commands.options import OnProgress, Options
 from ncclcheck.commands.probing import Outcome, Probe
 from ncclcheck.frameworks.arrange import Placement, Wanted, arrange, place
@@ -27,6 +27,7 @@ from ncclcheck.model.versions import within
 from ncclcheck.model.weights import Weights
 from ncclcheck.rules.catalogue import all_signatures
 from ncclcheck.trials.environment import overlay
+from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.rehearsal import rehearse, trial_spec
 from ncclcheck.trials.spec import Trial
 
@@ -79,7 +80,10 @@ def prepare(options: Options, machine: Facts, weights: Weights, most_bytes: int 
     cpu_reason = why_on_cpu(options, machine, node, [*(server or ()), *(trainer or ())])
     free = None if cpu_reason else free_gpus(node, options.use_busy_gpus)
     colocated = options.colocate or framework.separate is None
-    placement = place(Wanted(options.tp, options.dp, server, trainer), colocated, free)
+    wanted = Wanted(options.tp, options.dp, server, trainer)
+    placement = place(wanted, colocated, free)
+    if placement.on_one_gpu and (cpu_reason := why_not_shared(options, node, placement.server[0])):
+        placement = place(wanted, colocated, None)
 
     split_is_ours = options.tp is None and options.dp is None
     if split_is_ours and not _runs(framework, _context(options, machine, placement, weights)):
@@ -106,7 +110,7 @@ def prepare(options: Options, machine: Facts, weights: Weights, most_bytes: int 
         interpreters=machine.interpreters,
         steps=options.steps,
         port=options.group_port,
-        timeout=options.timeout,
+        patience=Patience.on(machine, options.timeout, options.hurried),
         inject=options.inject,
         vllm_is_assumed="vllm" in options.assume,
         nccl_conf=node.nccl_conf,

@@ -4,12 +4,11 @@ from ncclcheck.commands.conclude import gpus_went_untested, make_report, search_
 from ncclcheck.commands.machine import read_machine_and_launch
 from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.commands.rehearsal import SAMPLE_BYTES, weight_sync_probe
-from ncclcheck.commands.search import search_for_fix
+from ncclcheck.commands.search import search_deadline, search_for_fix
 from ncclcheck.commands.weights import load_weights
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Report
 from ncclcheck.rules.judge import judge
-from ncclcheck.trials.deadline import Deadline
 
 
 def repro(options: Options, on_progress: OnProgress = no_progress, *, find_fix: bool = False) -> Report:
@@ -19,7 +18,7 @@ def repro(options: Options, on_progress: OnProgress = no_progress, *, find_fix: 
     outcome = weight_sync_probe(weights).run(options, machine, on_progress)
     facts = outcome.facts
     if find_fix and outcome.check.status == "failed":
-        deadline = Deadline(options.fix_timeout)
+        deadline = search_deadline(options, machine)
         probe = weight_sync_probe(weights, bytes_to_fail(facts))
         search = search_for_fix(probe, options, machine, judge(facts), deadline, on_progress)
         facts.fix_searches = [search] if search else None

@@ -15,8 +15,7 @@ from ncclcheck.rules.base import Depth
 from ncclcheck.rules.catalogue import all_rules
 from ncclcheck.trials.deadline import Deadline
 
-SHORT_TIMEOUT = 10.0
-"""Once something has failed, hangs are expected, and each is given less time."""
+STARTS_IN_A_SEARCH = 10
 QUICK_SECONDS = 15.0
 NO_CHANGE = Change("both", {})
 
@@ -25,6 +24,14 @@ Experiment = Callable[[Change, OnProgress], Outcome]
 
 class _OutOfTime(BaseException):
     """Raised inside a running probe, which ends its processes on the way out."""
+
+
+def search_deadline(options: Options, *machines: Facts) -> Deadline:
+    """Every rerun pays for a slow start, so a limit that was left at its default makes room for several."""
+    paces = [machine.pace.longest_seconds for machine in machines if machine.pace]
+    start = max((pace.get("device", 0) + pace.get("nccl-start", 0) for pace in paces), default=0)
+    is_default = options.fix_timeout == Options.fix_timeout
+    return Deadline(max(options.fix_timeout, STARTS_IN_A_SEARCH * start if is_default else 0))
 
 
 def search_for_fix(
@@ -64,7 +71,7 @@ def _with(options: Options, change: Change) -> Options:
         options,
         server_env={**options.server_env, **(change.env if change.where != "trainer" else {})},
         trainer_env={**options.trainer_env, **(change.env if change.where != "server" else {})},
-        timeout=min(options.timeout, SHORT_TIMEOUT),
+        hurried=True,
     )
 
 

@@ -10,6 +10,7 @@ from ncclcheck.model.layout import Layout, Side
 from ncclcheck.model.logs import Logs
 from ncclcheck.model.memory import Memory
 from ncclcheck.model.node import Interpreter, Node
+from ncclcheck.model.pace import Pace
 from ncclcheck.model.probes import Collectives, CustomAllreduce, Mappings, P2p
 from ncclcheck.model.search import FixSearch
 from ncclcheck.model.server import Server
@@ -26,6 +27,7 @@ class Facts(Struct, kw_only=True):
     """How each side's settings differ from this shell's, by the flags and the launch. None unsets."""
     launch: Launch | None = None
     layout: Layout | None = None
+    pace: Pace | None = None
     p2p: P2p | None = None
     mapping: Mappings | None = None
     collectives: Collectives | None = None

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from ncclcheck.model.pace import Wait
 from ncclcheck.model.probes import Result
 from ncclcheck.model.words import exit_text
 from ncclcheck.node.child import ample_open_files, child, contents, scratch_file
-from ncclcheck.node.silence import Silence
-from ncclcheck.trials.watch import POLL_SECONDS, import_allowance, setup_allowance
+from ncclcheck.trials.patience import Patience, Vigil, Waiting
+from ncclcheck.trials.printed import Printed
+from ncclcheck.trials.watch import POLL_SECONDS
 
 
 class Event(msgspec.Struct, kw_only=True):
@@ -44,26 +46,30 @@ class Record:
     output: bytes = b""
 
 
-def run_cases(launches: Sequence[ProbeCommand], timeout: float, on_results: Callable[[int], None]) -> list[Record]:
-    """`on_results` is told how many cases have a result."""
+def run_cases(
+    launches: Sequence[ProbeCommand], patience: Patience, on_results: Callable[[int, str], None]
+) -> list[Record]:
+    """`on_results` is told how many cases have a result, and the explanation of any long wait."""
     with ample_open_files(), contextlib.ExitStack() as resources:
-        runs = [_Run(launch, timeout, resources) for launch in launches]
+        runs = [_Run(launch, patience, resources) for launch in launches]
         running = runs
         while running:
             time.sleep(POLL_SECONDS)
             running = [run for run in running if not run.has_ended()]
-            on_results(sum(len(run.record.results) for run in runs))
+            explanation = next(filter(None, (run.vigil.explanation() for run in running)), "")
+            on_results(sum(len(run.record.results) for run in runs), explanation)
         return [run.record for run in runs]
 
 
 class _Run:
-    def __init__(self, launch: ProbeCommand, timeout: float, resources: contextlib.ExitStack) -> None:
-        self.timeout = timeout
+    def __init__(self, launch: ProbeCommand, patience: Patience, resources: contextlib.ExitStack) -> None:
+        self.patience = patience
         self.record = Record()
         self.events, self.output = (resources.enter_context(scratch_file()) for _ in range(2))
         self.events_read = 0
+        self.printed = Printed(self.output, patience.timeout)
         self.heard = time.monotonic()
-        self.silence = Silence()
+        self.vigil = Vigil()
         self.stages = {"": "starting"}
         """What each of its processes is setting up."""
         self.under_way: set[str] = set()
@@ -84,22 +90,22 @@ class _Run:
             return True
         code = self.process.poll()
         self._catch_up()
-        quiet = self.silence.since(self.heard)
-        if code is None and quiet <= self._patience():
+        self.vigil.look(self.printed.last_advance(self.heard), [Waiting(self.patience, self._wait())])
+        if code is None and not self.vigil.overdue:
             return False
         self.record.output = contents(self.output)
         if self.done:
             return True
         if code is None:
-            self._interrupt("hung", f"no answer for {quiet:.0f} s")
+            self._interrupt("hung", f"no answer for {self.vigil.quiet:.0f} s")
         else:
             self._interrupt("crashed", self.error or f"ended with {exit_text(code)}")
         return True
 
-    def _patience(self) -> float:
+    def _wait(self) -> Wait:
         if {"starting", "import"} & set(self.stages.values()):
-            return import_allowance(self.timeout)
-        return setup_allowance(self.timeout) if self.stages else self.timeout
+            return "import"
+        return "device" if self.stages else "step"
 
     def _catch_up(self) -> None:
         whole_lines, newline, _ = contents(self.events, self.events_read).rpartition(b"\n")

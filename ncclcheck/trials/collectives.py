@@ -7,6 +7,7 @@ from ncclcheck.model.node import Interpreter
 from ncclcheck.model.probes import COLLECTIVES_CHECK, Collectives, Measurement
 from ncclcheck.model.sync import Backend, Rank
 from ncclcheck.trials.environment import showing
+from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.progress import Progress
 from ncclcheck.trials.spec import LOOPBACK, Spec, Step
 from ncclcheck.trials.watch import Watch
@@ -27,7 +28,7 @@ def run_collectives(
     gpus: Sequence[int],
     interpreter: Interpreter,
     env: Mapping[str, str],
-    timeout: float,
+    patience: Patience,
     on_progress: Callable[[str], None],
 ) -> tuple[Collectives, dict[str, bytes]]:
     """What the ranks did, and what their launcher and each of them printed."""
@@ -36,7 +37,7 @@ def run_collectives(
         for rank in range(len(gpus) or CPU_RANKS)
     ]
     with contextlib.ExitStack() as resources:
-        watch = Watch("collectives.py", collectives_spec(backend, ranks, interpreter), ranks, timeout, resources)
+        watch = Watch("collectives.py", collectives_spec(backend, ranks, interpreter), ranks, patience, resources)
         watch.bind_store(GROUP)
         watch.launch({"trainer": interpreter.path}, {"trainer": showing(env, gpus)})
         watched = watch.follow(lambda: _summary(watch.progress), on_progress)

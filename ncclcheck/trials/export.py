@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ncclcheck.model.layout import Side
+from ncclcheck.model.pace import Wait
 from ncclcheck.model.sync import SYNC_GROUP
 from ncclcheck.node.child import probe_path
 from ncclcheck.trials.environment import probe_changes
 from ncclcheck.trials.rehearsal import trial_spec
 from ncclcheck.trials.spec import Trial
-from ncclcheck.trials.watch import import_allowance, setup_allowance
 
 HEADING = "#!/bin/sh\n# A rehearsal of a weight sync, exported by ncclcheck and independent of it.\n"
 NOT_SETTINGS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_", "SLURM_", "MASTER_")
@@ -115,7 +115,10 @@ def run_script(trial: Trial, sides: Sequence[SideLaunch], notes: Sequence[str]) 
         f"recorded={_quoted(launch.python)}\n" + f'{variable}=${{{variable}:-${{PYTHON:-$(found "$recorded")}}}}'
         for variable, launch in zip(variables, sides, strict=True)
     ]
-    imports, timeout = import_allowance(trial.timeout), setup_allowance(trial.timeout)
+    # run.sh has one limit for all that follows the imports, so it is that of the slowest wait.
+    waits: list[Wait] = ["first-call"] if trial.backend == "gloo" else ["device", "nccl-start"]
+    timeout = max(trial.patience.seconds(wait, launch.side) for wait in waits for launch in sides)
+    imports = trial.patience.seconds("import")
     sending = (trial.steps + 1) * trial.weights.nbytes / SLOWEST_BYTES_PER_SECOND
     before = BEFORE.format(
         deadline=math.ceil(imports + 2 * timeout + sending),

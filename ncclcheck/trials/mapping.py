@@ -9,29 +9,32 @@ from ncclcheck.model.probes import MappingCase
 from ncclcheck.node.child import probe_path
 from ncclcheck.trials.cases import ProbeCommand, run_cases
 from ncclcheck.trials.environment import showing
+from ncclcheck.trials.patience import Patience
 
 
 def try_mappings(
     cases: Sequence[MappingCase],
     pythons: Mapping[Side, str],
     envs: Mapping[Side, Mapping[str, str]],
-    timeout: float,
+    patience: Patience,
     on_progress: Callable[[str], None],
+    in_turn: bool,
 ) -> bytes:
-    """Fills in each case's result, and returns what the probes printed."""
+    """Fills in each case's result, and returns what the probes printed. `in_turn` runs one placement at a time."""
     left, output = list(cases), b""
 
-    def show(new_results: int) -> None:
-        on_progress(f"{len(cases) - len(left) + new_results} of {len(cases)} mappings")
+    def show(new_results: int, explanation: str) -> None:
+        on_progress(f"{len(cases) - len(left) + new_results} of {len(cases)} mappings{explanation}")
 
     while left:
         batches: dict[tuple[str, bool], list[MappingCase]] = defaultdict(list)
         for case in left:
             # The other methods share a pair of processes, and need not wait for torch's import.
             batches[case.placement, case.method == "torch"].append(case)
-        records = run_cases([_launch(batch, pythons, envs) for batch in batches.values()], timeout, show)
-        left = []
-        for batch, record in zip(batches.values(), records, strict=True):
+        running = list(batches.values())[: 1 if in_turn else None]
+        records = run_cases([_launch(batch, pythons, envs) for batch in running], patience, show)
+        left = [case for batch in list(batches.values())[len(running) :] for case in batch]
+        for batch, record in zip(running, records, strict=True):
             output += record.output
             for case in batch:
                 if event := record.results.get(case.method):

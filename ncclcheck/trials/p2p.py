@@ -7,6 +7,7 @@ from ncclcheck.model.probes import P2p, PeerCopy
 from ncclcheck.node.child import probe_path
 from ncclcheck.trials.cases import ProbeCommand, Record, run_cases
 from ncclcheck.trials.environment import showing
+from ncclcheck.trials.patience import Patience
 
 FAILED_PARTNERS = 2
 """A GPU that has stopped the probe with this many others is left alone: each try may cost a whole timeout."""
@@ -14,22 +15,22 @@ STOPS_THE_PROBE = ("error", "hung", "crashed")
 
 
 def copy_between(
-    gpus: Sequence[int], python: str, env: Mapping[str, str], timeout: float, on_progress: Callable[[str], None]
+    gpus: Sequence[int], python: str, env: Mapping[str, str], patience: Patience, on_progress: Callable[[str], None]
 ) -> tuple[P2p, bytes]:
     p2p = P2p(gpus=list(gpus), copies=[PeerCopy(source=a, target=b) for a, b in itertools.permutations(gpus, 2)])
     by_case = {f"{gpus.index(copy.source)}->{gpus.index(copy.target)}": copy for copy in p2p.copies}
     output, one_by_one = b"", False
 
-    def show(new_results: int) -> None:
+    def show(new_results: int, explanation: str) -> None:
         done = new_results + sum(copy.result != "untried" for copy in p2p.copies)
-        on_progress(f"{min(done, len(p2p.copies))} of {len(p2p.copies)} copies")
+        on_progress(f"{min(done, len(p2p.copies))} of {len(p2p.copies)} copies{explanation}")
 
     while pairs := _pairs_left(p2p):
         command = [python, str(probe_path("p2p.py")), "--pairs"]
         command += [f"{gpus.index(a)},{gpus.index(b)}" for a, b in pairs]
         if one_by_one:
             command.append("--one-by-one")
-        (record,) = run_cases([ProbeCommand(command, showing(env, gpus))], timeout, show)
+        (record,) = run_cases([ProbeCommand(command, showing(env, gpus))], patience, show)
         output += record.output
         crashed = [case for case, event in record.results.items() if event.result == "crashed"]
         if len(crashed) > 1:

@@ -2,14 +2,16 @@
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
 import msgspec
 
 from ncclcheck.model.layout import Side
+from ncclcheck.model.pace import Wait
 from ncclcheck.model.sync import SYNC_GROUP, Claim, Departure, Failure, Mismatch, Rank, Stage
+from ncclcheck.trials.patience import Patience, Vigil, Waiting
 from ncclcheck.trials.spec import Spec
 
 
@@ -51,11 +53,16 @@ class Track:
     in_setup: bool = False
     next_tensor: int = 0
     exit_code: int | None = None
+    communicators_begun: int = 0
+    communicators_made: int = 0
+    """By NCCL's own lines, since torch makes a communicator only in the group's first collective."""
 
 
 class Progress:
     def __init__(self, ranks: Sequence[Rank], spec: Spec, started: float) -> None:
-        self.started = self.last_advance = started
+        self.started = self.last_advance = self.last_event = started
+        """Whoever watches sets `last_advance`, since what the processes print counts too."""
+        self.uses_nccl = spec["backend"] != "gloo"
         self.tensors = spec["tensors"]
         self.members: dict[str, list[str]] = {name: group["members"] for name, group in spec["groups"].items()}
         self.tracks = {rank.name: Track(rank, started) for rank in ranks}
@@ -76,7 +83,7 @@ class Progress:
             if event.event != "exit":
                 track.heard = event.time
             if event.event != "heartbeat":
-                self.last_advance = max(self.last_advance, event.time)
+                self.last_event = max(self.last_event, event.time)
                 self._apply(event, track)
 
     def _apply(self, event: Event, track: Track) -> None:
@@ -119,6 +126,7 @@ class Progress:
         rank = track.rank
         rank.stage, rank.stage_finished, rank.group = event.stage, False, event.group
         track.in_setup = event.setup
+        track.communicators_begun += self.uses_nccl and event.stage == "communicator"
         if event.step is not None:
             rank.step = event.step
         if event.stage != "barrier":
@@ -166,18 +174,37 @@ class Progress:
             return []
         return [name for name in self.members[group] if self.tracks[name].calls[group] < track.calls[group]]
 
-    @property
-    def importing(self) -> bool:
-        return any(t.rank.stage in ("start", "import") and not t.rank.stage_finished for t in self.current())
+    def report_to(self, vigil: Vigil, patience_of: Callable[[Rank], Patience]) -> None:
+        """Tell it what the processes wait for. `patience_of` gives that of a process's node."""
+        can_form = self._can_form
+        waits = {
+            Waiting(patience_of(own.rank), wait, own.rank.side)
+            for own, track in zip(self.tracks.values(), self.current(), strict=True)
+            if (wait := self._slow_wait(track)) and (can_form or wait == "import")
+        }
+        vigil.look(self.last_advance, waits or {Waiting(patience_of(t.rank), "step") for t in self.tracks.values()})
+        for track in self.tracks.values():
+            if track.communicators_made:
+                patience_of(track.rank).timed_nccl(track.rank.side)
+
+    def _slow_wait(self, track: Track) -> Wait | None:
+        """What it is doing, if that is slow by nature and no absent peer keeps it from finishing."""
+        if track.rank.stage_finished:
+            return None
+        if track.rank.stage in ("start", "import"):
+            return "import"
+        if not track.in_setup or self.waiting_for(track):
+            return None
+        if track.rank.stage == "device":
+            return "device"
+        return "nccl-start" if track.communicators_begun > track.communicators_made else "first-call"
 
     @property
-    def setting_up(self) -> bool:
-        """Whether a slow first call is under way that nothing we know of keeps from finishing."""
+    def _can_form(self) -> bool:
+        """Not if a rank has claimed the wrong place, or has departed from the model's list."""
         ranks = [track.rank for track in self.tracks.values() if track.rank.claim]
         size = len(self.members.get(SYNC_GROUP, ()))
-        if any(rank.claim != Claim(rank.rank or 0, size) or rank.departure for rank in ranks):
-            return False
-        return any(t.in_setup and not t.rank.stage_finished and not self.waiting_for(t) for t in self.current())
+        return not any(rank.claim != Claim(rank.rank or 0, size) or rank.departure for rank in ranks)
 
     def snapshot(self) -> list[tuple[Rank, Track]]:
         """A copy of every process's record, with the track that it came from."""

@@ -37,7 +37,7 @@ def unstarted_sync(trial: Trial) -> Sync:
         tensors=len(trial.weights.tensors),
         bytes=trial.weights.nbytes,
         steps=trial.steps,
-        timeout=trial.timeout,
+        timeout=trial.patience.timeout,
         ranks=[Rank(rank=one.rank, side=one.side, name=one.name, index=one.index) for one in trial.layout.processes],
     )
 
@@ -55,7 +55,7 @@ class _Rehearsal:
     def __init__(self, trial: Trial, resources: contextlib.ExitStack) -> None:
         self.trial = trial
         self.sync = unstarted_sync(trial)
-        self.watch = Watch("weight_sync.py", trial_spec(trial), self.sync.ranks, trial.timeout, resources)
+        self.watch = Watch("weight_sync.py", trial_spec(trial), self.sync.ranks, trial.patience, resources)
 
     def run(self, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
         if not self._bind_stores():

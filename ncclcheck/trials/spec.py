@@ -11,6 +11,7 @@ from ncclcheck.model.layout import SIDES, Layout, Process, Side
 from ncclcheck.model.node import Interpreter
 from ncclcheck.model.sync import SYNC_GROUP, Backend
 from ncclcheck.model.weights import Weights
+from ncclcheck.trials.patience import Patience
 
 LOOPBACK = "127.0.0.1"
 
@@ -30,7 +31,7 @@ class Trial:
     """The weights' size over the real model's."""
     steps: int = 1
     port: int | None = None
-    timeout: float = 20.0
+    patience: Patience = field(default_factory=Patience)
     inject: tuple[str, int] | None = None
     vllm_is_assumed: bool = False
     nccl_conf: Mapping[str, str] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import socket
 import subprocess
 import time
@@ -13,8 +14,9 @@ from ncclcheck.model.layout import Side
 from ncclcheck.model.sync import Rank
 from ncclcheck.model.words import signal_name
 from ncclcheck.node.child import ample_open_files, child, contents, naming_shortages, probe_path, scratch_file
-from ncclcheck.node.silence import Silence
 from ncclcheck.trials import stacks
+from ncclcheck.trials.patience import Patience, Vigil
+from ncclcheck.trials.printed import Printed
 from ncclcheck.trials.progress import Progress, Track
 from ncclcheck.trials.spec import Spec, processes_of
 
@@ -22,17 +24,10 @@ POLL_SECONDS = 0.02
 GRACE_SECONDS = 0.25
 """After the first error: a dead rank's peers may notice before its launcher does."""
 SILENT_SECONDS = 2.0
+RELEASE_SECONDS = 5.0
 LAST_LINES = 8
 
 Ending = Literal["passed", "failed", "hung"]
-
-
-def import_allowance(timeout: float) -> float:
-    return max(45.0, 9 * timeout)
-
-
-def setup_allowance(timeout: float) -> float:
-    return max(6.0, 2 * timeout)
 
 
 def open_files_needed(processes: int) -> int:
@@ -53,11 +48,11 @@ class Watch:
     """Bind every group's store, launch, then follow. Closing `resources` ends it all."""
 
     def __init__(
-        self, script: str, spec: Spec, ranks: Sequence[Rank], timeout: float, resources: contextlib.ExitStack
+        self, script: str, spec: Spec, ranks: Sequence[Rank], patience: Patience, resources: contextlib.ExitStack
     ) -> None:
         self.script = script
         self.spec = spec
-        self.timeout = timeout
+        self.patience = patience
         self.resources = resources
         resources.enter_context(ample_open_files(open_files_needed(len(ranks))))
         self.progress = Progress(ranks, spec, time.monotonic())
@@ -65,6 +60,7 @@ class Watch:
         self.events_read = 0
         names = [*self.spec["sides"], *self.progress.tracks]
         self.outputs: dict[str, IO[bytes]] = {name: resources.enter_context(scratch_file()) for name in names}
+        self.printed = {name: Printed(file, patience.timeout) for name, file in self.outputs.items()}
         self.launchers: dict[Side, subprocess.Popen[bytes]] = {}
 
     def bind_store(self, name: str, port: int | None = None) -> int:
@@ -97,7 +93,7 @@ class Watch:
                 )
             )
             self.progress.launchers[side].rank.pid = launcher.pid
-        self.resources.callback(self._end)
+        self.resources.push(self._end)
 
     def follow(self, summary: Callable[[], str], on_progress: Callable[[str], None]) -> Watched:
         outcome, quiet = self._wait(summary, on_progress)
@@ -105,20 +101,25 @@ class Watch:
         outputs = {name: contents(file) for name, file in self.outputs.items()}
         return Watched(outcome, quiet, self._final_ranks(hung=outcome == "hung"), outputs)
 
-    def _end(self) -> None:
-        """Let the launchers reap their ranks: in a container, often nobody else would."""
+    def _end(self, interruption: type[BaseException] | None, *_: object) -> None:
+        """Let the launchers reap their ranks: in a container, often nobody else would.
+
+        A rank holds its GPU until then, and one in exclusive-process mode would refuse the next probe.
+        """
         for launcher in self.launchers.values():
             launcher.terminate()
-        deadline = time.monotonic() + 0.7
+            launcher.send_signal(signal.SIGCONT)
+        deadline = time.monotonic() + (0.7 if interruption or not self.progress.uses_nccl else RELEASE_SECONDS)
         for launcher in self.launchers.values():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 launcher.wait(max(0.0, deadline - time.monotonic()))
 
     def _wait(self, summary: Callable[[], str], on_progress: Callable[[str], None]) -> tuple[Ending, float | None]:
-        silence = Silence()
+        vigil = Vigil()
         while True:
             time.sleep(POLL_SECONDS)
             self._catch_up()
+            self.progress.report_to(vigil, lambda _: self.patience)
             if self.progress.finished:
                 departed = any(track.rank.departure for track in self.progress.tracks.values())
                 return "failed" if departed else "passed", None
@@ -126,27 +127,28 @@ class Watch:
                 time.sleep(GRACE_SECONDS)
                 self._catch_up()
                 return "failed", None
-            quiet = silence.since(self.progress.last_advance)
-            if quiet > self.timeout and quiet > self._patience():
-                return "hung", round(quiet, 1)
-            on_progress(summary() + (f" (nothing for {quiet:.0f} s)" if quiet > 3 else ""))
+            if vigil.overdue or (vigil.quiet > self.patience.seconds("step") and self._a_process_is_stopped()):
+                return "hung", vigil.give_up()
+            on_progress(summary() + vigil.explanation())
 
     def _catch_up(self) -> None:
         ended = {side: code for side, launcher in self.launchers.items() if (code := launcher.poll()) is not None}
         data = contents(self.events, self.events_read)
         self.events_read += len(data)
         self.progress.feed(data)
+        self._read_outputs()
         # A launcher takes its ranks with it, and leaves nobody to report that.
         for track in self.progress.current():
             if track.exit_code is None:
                 track.exit_code = ended.get(track.rank.side)
 
-    def _patience(self) -> float:
-        if any(stacks.process_state(track.rank.pid) in stacks.STOPPED for track in self.progress.current()):
-            return self.timeout
-        if self.progress.importing:
-            return import_allowance(self.timeout)
-        return setup_allowance(self.timeout) if self.progress.setting_up else self.timeout
+    def _read_outputs(self) -> None:
+        self.progress.last_advance = max(each.last_advance(self.progress.last_event) for each in self.printed.values())
+        for name, track in self.progress.tracks.items():
+            track.communicators_made = self.printed[name].communicators
+
+    def _a_process_is_stopped(self) -> bool:
+        return any(stacks.process_state(track.rank.pid) in stacks.STOPPED for track in self.progress.current())
 
     def _final_ranks(self, hung: bool) -> list[Rank]:
         now = time.monotonic()

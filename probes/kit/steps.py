@@ -11,6 +11,7 @@ from typing import Any
 from kit.backend import Backend, load_backend
 from kit.events import Events
 from kit.group import Group
+from kit.imports import importing
 from kit.transfer import Transfer
 
 REPORTED_PREFIXES = ("NCCL_", "GLOO_", "CUDA_VISIBLE_DEVICES")
@@ -37,14 +38,12 @@ class Rehearsal:
             os.environ[name] = value
 
     def load_backend(self, library: str | None = None) -> None:
-        self.events.emit("enter", stage="import")
-        self.backend = load_backend(self.spec["backend"], library)
-        self.events.emit("leave")
+        with importing(self.events):
+            self.backend = load_backend(self.spec["backend"], library)
 
     def import_module(self, module: str) -> None:
-        self.events.emit("enter", stage="import")
-        importlib.import_module(module)
-        self.events.emit("leave")
+        with importing(self.events):
+            importlib.import_module(module)
 
     def use_device(self, ordinal: int) -> None:
         self.events.emit("enter", stage="device", setup=True)

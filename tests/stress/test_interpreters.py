@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from ncclcheck import repro
-from ncclcheck.trials import watch
+from ncclcheck.trials import patience
 from tests.running import problems, report
 from tests.stress.traces import script
 
@@ -35,7 +35,7 @@ def test_doctor_does_not_pass_a_python_that_cannot_start(flags, tmp_path):
 def test_a_torch_that_hangs_on_import(tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text("import time; time.sleep(600)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(watch, "import_allowance", lambda _: 2.0)
+    monkeypatch.setattr(patience, "import_allowance", lambda _: 2.0)
     result = repro(backend="gloo", python=sys.executable, timeout=1)
     errors = [finding for finding in result.findings if finding.severity == "error"]
     assert [finding.id for finding in errors] == ["import-hangs"]

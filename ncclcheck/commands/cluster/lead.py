@@ -23,7 +23,7 @@ from ncclcheck.model.sync import CHECK_NAME
 from ncclcheck.rules.paths.layers import failed
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.messages import Checked, Settings
-from ncclcheck.trials.watch import import_allowance
+from ncclcheck.trials.patience import import_allowance
 
 MOST_LOCAL_WAITS = 10
 """More than the imports and hangs that one node's probes can go through."""
@@ -85,9 +85,9 @@ class Lead:
             return
         pairs = disjoint((pair.a, pair.b) for pair in failures)
 
-        def rerun(settings: Mapping[int, Settings], timeout: float, report: OnProgress) -> Outcome:
+        def rerun(settings: Mapping[int, Settings], report: OnProgress) -> Outcome:
             tests = [PairTest(a=a, b=b) for a, b in pairs]
-            self.paths.run_collectives(tests, settings, timeout, report)
+            self.paths.run_collectives(tests, settings, report, hurried=True)
             speeds = [test.gb_per_s for test in tests if test.gb_per_s is not None]
             status: CheckStatus = "passed" if len(speeds) == len(tests) else "failed"
             check = Check(COLLECTIVE_CHECK, status, f"passed on {len(speeds)} of {len(tests)} pairs")
@@ -109,12 +109,12 @@ class Lead:
             self.found.checks.append(Check(CHECK_NAME, "skipped", "it needs every node"))
             self.found.verdict.append("The weight sync was not rehearsed, since it needs every node.")
             return
-        outcome = sync.run({}, self.options.timeout, self.on_progress)
+        outcome = sync.run({}, self.on_progress)
         facts = self.found.facts = outcome.facts
         facts.cluster = self.cluster
         self.found.checks.append(outcome.check)
         if self.job.find_fix and outcome.check.status == "failed" and self._all_present():
-            rerun = functools.partial(sync.run, most_bytes=bytes_to_fail(facts))
+            rerun = functools.partial(sync.run, hurried=True, most_bytes=bytes_to_fail(facts))
             self._search(CHECK_NAME, rerun, uses_nccl=sync.cpu_reason is None)
         self.found.verdict += [what_happened(facts), *search_verdict(facts)]
         if self.options.inject:

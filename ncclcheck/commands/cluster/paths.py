@@ -17,6 +17,7 @@ from ncclcheck.trials.cluster.conduct import ANSWER_SECONDS, Spread, conduct
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.scripts import pair_script
 from ncclcheck.trials.collectives import measurements_of
+from ncclcheck.trials.patience import Patience
 
 
 class PathTests:
@@ -44,7 +45,7 @@ class PathTests:
             self.cluster.pairs += tests
             if collectives:
                 connected = [test for test in tests if not any(map(is_blocked, test.reaches))]
-                self.run_collectives(connected, {}, self.options.timeout, _prefixed(number, on_progress))
+                self.run_collectives(connected, {}, _prefixed(number, on_progress))
         self.hub.tell(dict.fromkeys(self.hub.present, messages.StopListening()))
 
     def _visit(self, pairs: Sequence[Pair], paths: Paths, number: int) -> list[PairTest]:
@@ -65,8 +66,8 @@ class PathTests:
         self,
         tests: Sequence[PairTest],
         settings: Mapping[int, messages.Settings],
-        timeout: float,
         on_progress: OnProgress,
+        hurried: bool = False,
     ) -> None:
         """On pairs that share no node. One that loses a node stays untried."""
         trials = []
@@ -76,7 +77,8 @@ class PathTests:
                 orders = {node: messages.PreparePair(nodes, backend, settings.get(node, {})) for node in nodes}
                 script = pair_script(nodes, backend, self._machine(test.a).interpreters["trainer"])
                 test.backend = backend
-                trials.append((test, Spread(script, orders, timeout)))
+                patience = {node: Patience.on(self._machine(node), self.options.timeout, hurried) for node in nodes}
+                trials.append((test, Spread(script, orders, patience)))
         conduct(self.hub, [trial for _, trial in trials], on_progress)
         for test, trial in trials:
             if trial.outcome != "not-started" and not trial.lost_a_node(self.hub):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from ncclcheck.commands.candidates import SWITCHES
 from ncclcheck.commands.options import OnProgress, Options
 from ncclcheck.commands.probing import Outcome
-from ncclcheck.commands.search import SHORT_TIMEOUT, Search, beyond_settings
+from ncclcheck.commands.search import Search, beyond_settings, search_deadline
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Finding
 from ncclcheck.model.search import Change, FixSearch
@@ -15,10 +15,9 @@ from ncclcheck.rules.paths.remedies import on_node, point_at_working
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.messages import Settings
 from ncclcheck.trials.cluster.settings import is_allowed
-from ncclcheck.trials.deadline import Deadline
 
-Rerun = Callable[[Mapping[int, Settings], float, OnProgress], Outcome]
-"""Given each node's settings and a timeout."""
+Rerun = Callable[[Mapping[int, Settings], OnProgress], Outcome]
+"""Given each node's settings."""
 
 IB_SETTINGS = ("NCCL_IB_HCA", "NCCL_IB_GID_INDEX")
 FABRIC_SWITCHES = (
@@ -47,7 +46,7 @@ def search_across_nodes(
         return {node: on_node(change.env, working.get(node)) for node in present}
 
     def experiment(change: Change, report: OnProgress) -> Outcome:
-        outcome = rerun(per_node(change), min(options.timeout, SHORT_TIMEOUT), report)
+        outcome = rerun(per_node(change), report)
         if hub.present != present:
             raise _NodeLost
         return outcome
@@ -57,8 +56,9 @@ def search_across_nodes(
         allowed = all(is_allowed(*setting) for each in per_node(change).values() for setting in each.items())
         if allowed and change.env and all(change.env != earlier.env for earlier in changes):
             changes.append(change)
+    deadline = search_deadline(options, *(member.facts for member in facts.cluster.nodes if member.facts))
     try:
-        return Search(check, experiment, Deadline(options.fix_timeout), on_progress).run(changes)
+        return Search(check, experiment, deadline, on_progress).run(changes)
     except _NodeLost:
         return None
 

@@ -17,6 +17,7 @@ from ncclcheck.trials.cluster.conduct import Spread, conduct
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.messages import PrepareSync, Settings
 from ncclcheck.trials.cluster.scripts import sync_script
+from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.rehearsal import record_speed, unstarted_sync
 
 
@@ -42,12 +43,17 @@ class SpreadSync:
             self.plan.backend = layout.shared_backend(options, machines, trial.layout.protocol)
 
     def run(
-        self, settings: Mapping[int, Settings], timeout: float, on_progress: OnProgress, most_bytes: int | None = None
+        self,
+        settings: Mapping[int, Settings],
+        on_progress: OnProgress,
+        hurried: bool = False,
+        most_bytes: int | None = None,
     ) -> Outcome:
         plan = replace(self.plan, most_bytes=most_bytes)
         trial, placed = layout.spread_trial(self.options, self.machines[0], self.weights, plan)
         orders = {node: PrepareSync(plan, settings.get(node, {})) for node in range(len(self.machines))}
-        spread = Spread(sync_script(trial, placed), orders, timeout)
+        patience = {node: Patience.on(each, self.options.timeout, hurried) for node, each in enumerate(self.machines)}
+        spread = Spread(sync_script(trial, placed), orders, patience)
         conduct(self.hub, [spread], on_progress)
 
         sync = replace(unstarted_sync(trial), ranks=spread.ranks)

@@ -111,7 +111,7 @@ class Worker:
 
     def _open(self, script: Script, python: str, env: dict[str, str]) -> messages.Prepared:
         self._end_trial()
-        self.share = Share(script, self.node, python, env, self.trial)
+        self.share = Share(script, self.node, python, env, self.options.timeout, self.trial)
         return self.share.bind(self.options.group_port)
 
     def _end_trial(self) -> None:

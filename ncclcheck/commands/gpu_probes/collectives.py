@@ -14,6 +14,7 @@ from ncclcheck.model.sync import Backend
 from ncclcheck.rules.probes.collectives import first_to_fail, is_slow, large_enough
 from ncclcheck.rules.probes.links import planned_speed
 from ncclcheck.trials.collectives import run_collectives
+from ncclcheck.trials.patience import Patience
 
 
 def probe_collectives(options: Options, facts: Facts, on_progress: OnProgress) -> Outcome:
@@ -29,7 +30,7 @@ def probe_collectives(options: Options, facts: Facts, on_progress: OnProgress) -
         [] if on_cpu else common.gpus_to_probe(options, facts),
         facts.interpreters["trainer"],
         common.environment(options, facts, "trainer"),
-        options.timeout,
+        Patience.on(facts, options.timeout, options.hurried),
         on_progress,
     )
     logs = common.logs_of(COLLECTIVES_CHECK, outputs)

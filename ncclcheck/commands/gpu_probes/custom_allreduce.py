@@ -16,7 +16,7 @@ from ncclcheck.model.versions import within
 from ncclcheck.node.child import probe_path
 from ncclcheck.node.query import query
 from ncclcheck.rules.probes.custom_allreduce import DISABLE_FLAG, describe, foresee
-from ncclcheck.trials.watch import import_allowance
+from ncclcheck.trials.patience import import_allowance
 
 USUAL_SIZES = [2, 4, 6, 8]
 TRUSTS_THE_DRIVER_SINCE = "0.10.1"

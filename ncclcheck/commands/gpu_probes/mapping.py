@@ -5,6 +5,7 @@ import itertools
 from msgspec.structs import replace
 
 from ncclcheck.commands.gpu_probes.common import environment, gpus_to_probe, logs_of, skipped, why_skipped
+from ncclcheck.commands.hardware import is_exclusive
 from ncclcheck.commands.options import OnProgress, Options
 from ncclcheck.commands.probing import Outcome
 from ncclcheck.model.facts import Facts
@@ -16,6 +17,7 @@ from ncclcheck.rules.node.limits import ALLOCATOR_VARIABLES
 from ncclcheck.rules.probes.links import claims_p2p
 from ncclcheck.rules.probes.wording import name_cases
 from ncclcheck.trials.mapping import try_mappings
+from ncclcheck.trials.patience import Patience
 
 DRIVER_METHODS: tuple[Method, ...] = ("ipc", "cumem")
 ACROSS: tuple[Placement, ...] = ("visible", "hidden")
@@ -29,7 +31,10 @@ def probe_mapping(options: Options, facts: Facts, on_progress: OnProgress) -> Ou
     to_try = [case for case in cases if not case.detail]
     envs = {side: environment(options, facts, side) for side in SIDES}
     pythons = {side: interpreter.path for side, interpreter in facts.interpreters.items()}
-    output = try_mappings(to_try, pythons, envs, options.timeout, on_progress)
+    in_turn = any(is_exclusive(facts.node or Node(), gpu) for case in to_try for gpu in (case.exporter, case.importer))
+    output = try_mappings(
+        to_try, pythons, envs, Patience.on(facts, options.timeout, options.hurried), on_progress, in_turn
+    )
     allocator = {name: value for name, value in envs["trainer"].items() if name in ALLOCATOR_VARIABLES}
     logs = logs_of(MAPPING_CHECK, {MAPPING_CHECK: output})
     return Outcome(_check(cases), replace(facts, mapping=Mappings(cases=cases, allocator=allocator), logs=logs))
@@ -39,8 +44,7 @@ def _cases(options: Options, facts: Facts) -> list[MappingCase]:
     """Those that cannot be tried have the reason as their detail."""
     node, gpus = facts.node or Node(), gpus_to_probe(options, facts)
     first = gpus[0]
-    exclusive = any(gpu.cuda_index == first and gpu.compute_mode == "exclusive-process" for gpu in node.gpus)
-    obstacle = f"GPU {first} admits one process at a time" if exclusive else ""
+    obstacle = f"GPU {first} admits one process at a time" if is_exclusive(node, first) else ""
     same = MappingCase(method="ipc", placement="same", exporter=first, importer=first, certain=not node.host.wsl)
     cases = [replace(same, method=method, detail=obstacle) for method in DRIVER_METHODS]
     cases.append(replace(same, method="torch", detail=obstacle or _why_no_torch(options, facts)))

@@ -12,6 +12,7 @@ from ncclcheck.model.probes import FAULTS, P2P_CHECK, P2p
 from ncclcheck.model.report import Check
 from ncclcheck.model.settings import as_nccl_reads
 from ncclcheck.trials.p2p import copy_between
+from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.vllm_cache import cached_claims
 
 
@@ -20,7 +21,8 @@ def probe_p2p(options: Options, facts: Facts, on_progress: OnProgress) -> Outcom
         return skipped(P2P_CHECK, reason, replace(facts, p2p=None))
     envs = {side: environment(options, facts, side) for side in SIDES}
     python = facts.interpreters["trainer"].path
-    p2p, output = copy_between(gpus_to_probe(options, facts), python, envs["trainer"], options.timeout, on_progress)
+    patience = Patience.on(facts, options.timeout, options.hurried)
+    p2p, output = copy_between(gpus_to_probe(options, facts), python, envs["trainer"], patience, on_progress)
     p2p.cached = cached_claims(envs["server"])
     conf = (facts.node or Node()).nccl_conf
     p2p.nccl_p2p_disabled = all(_disables_p2p(conf | env) for env in envs.values())

@@ -167,7 +167,10 @@ def collective_hang(facts: Facts) -> Iterator[Finding]:
             f"{sync.quiet_seconds:g} s. No rank is to blame; {path} is the likeliest cause."
         ),
         evidence=[seen(sync, rank) for rank in stuck[:3]],
-        fixes=[Fix("Run this again with --find-fix, which tries the transport settings one by one.", "both")],
+        fixes=[
+            Fix("Run this again with --find-fix, which tries the transport settings one by one.", "both"),
+            Fix("If it may only be slow, raise --timeout. A group's first calls get twice that.", "both"),
+        ],
         check=CHECK_NAME,
     )
 

@@ -17,7 +17,8 @@ from ncclcheck.node.child import child, contents, probe_path, scratch_file
 from ncclcheck.node.ports import port_owner
 from ncclcheck.trials.against.client import Client, Exchange
 from ncclcheck.trials.deadline import Deadline
-from ncclcheck.trials.watch import GRACE_SECONDS, POLL_SECONDS, import_allowance
+from ncclcheck.trials.patience import first_start_allowance, import_allowance
+from ncclcheck.trials.watch import GRACE_SECONDS, POLL_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +139,9 @@ class Attempt:
         timeout = self.client.timeout
         if self.join.stage == "start":
             return Deadline(import_allowance(timeout))
-        return Deadline(2 * timeout if self.join.stage in ("communicator", "warm-up") else timeout)
+        if self.join.stage == "communicator":
+            return Deadline(first_start_allowance(timeout))
+        return Deadline(2 * timeout if self.join.stage == "warm-up" else timeout)
 
 
 class _Rank:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from ncclcheck.model.sync import Rank
-from ncclcheck.node.silence import Silence
 from ncclcheck.trials import stacks
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.messages import Advanced, End, Launch, Position, Prepared, Stop, Stopped, Tagged
 from ncclcheck.trials.cluster.share import Script
+from ncclcheck.trials.patience import Patience, Vigil
 from ncclcheck.trials.progress import Progress, Track
-from ncclcheck.trials.watch import GRACE_SECONDS, import_allowance, setup_allowance
+from ncclcheck.trials.watch import GRACE_SECONDS
 
 POLL_SECONDS = 0.05
 ANSWER_SECONDS = 60.0
@@ -21,13 +21,14 @@ ANSWER_SECONDS = 60.0
 class Spread:
     """One trial, and once it has been conducted, its result."""
 
-    def __init__(self, script: Script, orders: Mapping[int, Tagged], timeout: float) -> None:
+    def __init__(self, script: Script, orders: Mapping[int, Tagged], patience: Mapping[int, Patience]) -> None:
         self.script = script
         self.orders = orders
         """What prepares each of its nodes."""
-        self.timeout = timeout
+        self.patience = patience
+        """Each node's own."""
         self.progress = Progress(script.ranks, script.spec, time.monotonic())
-        self.silence = Silence()
+        self.vigil = Vigil()
         self.outcome: Literal["passed", "failed", "hung", "not-started"] = "not-started"
         self.quiet_seconds: float | None = None
         self.ranks = script.ranks
@@ -62,14 +63,14 @@ class Spread:
             while advanced := hub.next_from(node, Advanced):
                 self._follow(node, advanced.positions)
                 self.progress.last_advance = time.monotonic()
-        quiet = self.silence.since(self.progress.last_advance)
+        self.progress.report_to(self.vigil, lambda rank: self.patience[self.script.placed[rank.name]])
         if self.progress.finished:
             departed = any(track.rank.departure for track in self.progress.tracks.values())
             self.outcome = "failed" if departed else "passed"
         elif self.progress.broken or self.lost_a_node(hub):
             self.outcome = "failed"
-        elif quiet > self._patience():
-            self.outcome, self.quiet_seconds = "hung", round(quiet, 1)
+        elif self.vigil.overdue:
+            self.outcome, self.quiet_seconds = "hung", self.vigil.give_up()
         return self.outcome != "not-started"
 
     def conclude(self, answers: Mapping[int, Stopped]) -> None:
@@ -92,12 +93,8 @@ class Spread:
             known_group = rank.group is None or rank.group in self.progress.members
             if self.script.placed.get(rank.name) == node and known_tensor and known_group:
                 track = Track(rank, 0.0, Counter(each.calls), each.in_setup, each.next_tensor, each.exit_code)
+                track.communicators_begun, track.communicators_made = each.communicators
                 self.progress.tracks[rank.name] = track
-
-    def _patience(self) -> float:
-        if self.progress.importing:
-            return import_allowance(self.timeout)
-        return setup_allowance(self.timeout) if self.progress.setting_up else self.timeout
 
 
 def _joined(rank: Rank, seen: Rank | None) -> Rank:
@@ -117,7 +114,7 @@ def conduct(hub: Hub, trials: Sequence[Spread], on_progress: Callable[[str], Non
         prepared = hub.ask(orders, Prepared, ANSWER_SECONDS)
         running = [trial for trial in trials if trial.launch(hub, prepared)]
         while running:
-            on_progress(running[0].progress.summary())
+            on_progress(running[0].progress.summary() + running[0].vigil.explanation())
             time.sleep(POLL_SECONDS)
             ended = [trial for trial in running if trial.has_ended(hub)]
             _stop(hub, ended)

@@ -127,6 +127,8 @@ class Position(Struct):
     in_setup: bool
     next_tensor: Annotated[int, Meta(ge=0)]
     exit_code: int | None
+    communicators: tuple[int, int] = (0, 0)
+    """How many of NCCL's it has begun, and how many are made."""
 
 
 class Advanced(Tagged):

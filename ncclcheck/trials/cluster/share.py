@@ -17,6 +17,7 @@ from ncclcheck.node.child import contents
 from ncclcheck.trials.cluster import sockets
 from ncclcheck.trials.cluster.messages import Advanced, Launch, Position, Prepared, Stopped
 from ncclcheck.trials.cluster.reach import host_ip
+from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.spec import Spec, processes_of
 from ncclcheck.trials.watch import Watch
 
@@ -47,7 +48,13 @@ class Share(Watch):
     """Runs this node's processes. The first node, which hears of all of them, decides when the trial has ended."""
 
     def __init__(
-        self, script: Script, node: int, python: str, env: Mapping[str, str], resources: contextlib.ExitStack
+        self,
+        script: Script,
+        node: int,
+        python: str,
+        env: Mapping[str, str],
+        timeout: float,
+        resources: contextlib.ExitStack,
     ) -> None:
         ranks = [rank for rank in script.ranks if script.placed[rank.name] == node]
         names = {rank.name for rank in ranks}
@@ -56,7 +63,7 @@ class Share(Watch):
         self.hosted = [group for group, host in script.store_hosts.items() if host in names]
         side = script.spec["sides"][self.side]
         own = side | {"processes": [process for process in side["processes"] if process["name"] in names]}
-        super().__init__(script.probe, script.spec | {"sides": {self.side: own}}, ranks, 0, resources)
+        super().__init__(script.probe, script.spec | {"sides": {self.side: own}}, ranks, Patience(timeout), resources)
         for group, members in self.progress.members.items():
             self.progress.members[group] = [name for name in members if name in names]
         self._reported: tuple[object, ...] = ()
@@ -104,7 +111,9 @@ class Share(Watch):
         positions = []
         for own, track in zip(self.progress.tracks.values(), self.progress.current(), strict=True):
             rank = replace(track.rank, rank=own.rank.rank, name=own.rank.name, index=own.rank.index)
-            positions.append(Position(rank, dict(track.calls), track.in_setup, track.next_tensor, track.exit_code))
+            position = Position(rank, dict(track.calls), track.in_setup, track.next_tensor, track.exit_code)
+            position.communicators = (track.communicators_begun, track.communicators_made)
+            positions.append(position)
         return positions
 
 

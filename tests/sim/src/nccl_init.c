@@ -112,6 +112,16 @@ static void log_init(ncclComm_t comm, bool starting) {
          starting ? "START" : "COMPLETE");
 }
 
+// The node's delay is laid to the kernels, and given in the node's own seconds.
+static void log_timings(const Peer *self, double kernels) {
+    if (!since(22)) return;
+    info(LOG_INIT,
+         "Init timings%s: rank %d nranks %d total %.2f (kernels %.2f, %sbootstrap 0.00, allgathers 0.00, topo 0.00, "
+         "graphs 0.00, connections 0.00, rest 0.00)",
+         since(23) ? " - ncclCommInitRank" : "", self->rank, self->ranks, kernels, kernels,
+         since(23) ? "alloc 0.00, " : "");
+}
+
 static void log_placement(ncclComm_t comm) {
     const Peer *self = &comm->self, *peers = comm->shared->peers;
     int hosts = 0, local_ranks = 0, local_rank = 0;
@@ -162,7 +172,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t *created, int ranks, ncclUniqueId id, i
         return fail(ncclInvalidArgument, AT_INVALID_RANK, "Invalid rank requested : %d/%d", rank, ranks);
     TRY(choose_network(interface));
     TRY(survey_gpus());
-    start_slowly(take_delay(__func__));
+    double delay = take_delay(__func__);
+    start_slowly(delay);
     TRY(injected_fault(__func__, context->gpu));
 
     struct stat shm = {0};
@@ -179,6 +190,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *created, int ranks, ncclUniqueId id, i
     *comm = (struct ncclComm){.self = self, .context = context, .id = hash(&id, sizeof id)};
     *created = NULL;
     TRY(form_group(comm, &id));
+    log_timings(&self, delay);
     *created = comm;
     return ncclSuccess;
 }

@@ -1,0 +1,17 @@
+"""How long this node has been seen to take, which the probes' deadlines follow."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from ncclcheck.model.layout import Side
+
+Wait = Literal["import", "device", "nccl-start", "first-call", "step"]
+"""device: opening a GPU. nccl-start: making a communicator. first-call: one in which NCCL may connect its links."""
+
+
+class Pace(Struct, kw_only=True):
+    longest_seconds: dict[Wait, float] = field(default_factory=dict)
+    """The longest wait of each kind that ended in progress."""
+    nccl_timed: list[Side] = field(default_factory=list)
+    """The sides whose NCCL has made a communicator, or has had all the time that a first one gets."""

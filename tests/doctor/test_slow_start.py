@@ -1,0 +1,84 @@
+"""A node that is slow to start, in scaled time: its delays and our deadlines shrink alike."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.running import environment, problems, report
+from tests.sim.nodes import on_node, python_without_torch, variant
+
+SCALE = 0.15
+SCALED = f"""
+import runpy
+from ncclcheck.trials import patience
+patience.DEFAULT_TIMEOUT *= {SCALE}
+patience.FIRST_START_SECONDS *= {SCALE}
+runpy.run_module("ncclcheck", run_name="__main__")
+"""
+TIMEOUT = 20 * SCALE
+SLOW_NCCL = "gpus = 2\n{}\n[delays]\nncclCommInitRank = {}\n"
+
+
+def read_to_end(terminal):
+    shown = b""
+    with open(terminal, "rb", buffering=0) as screen:
+        try:
+            while data := screen.read(4096):
+                shown += data
+        except OSError:
+            pass
+    return shown.decode()
+
+
+def scaled(node, *arguments):
+    """The report, and what a terminal showed meanwhile."""
+    flags = ["--timeout", str(TIMEOUT), "--python", python_without_torch(), "--json"]
+    command = on_node(node, sys.executable, "-c", SCALED, *arguments, *flags)
+    env = environment({"SIM_TIME_SCALE": str(SCALE), "TERM": "xterm", "COLUMNS": "80"})
+    terminal, stderr = pty.openpty()
+    with ThreadPoolExecutor() as threads:
+        shown = threads.submit(read_to_end, terminal)
+        done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=stderr, check=False)
+        os.close(stderr)
+    return json.loads(done.stdout), shown.result()
+
+
+def test_doctor_waits_for_a_slow_start_and_says_why(tiny_model):
+    result, shown = scaled("slow-start", "doctor", "--model", tiny_model)
+    assert (result["status"], problems(result)) == ("ok", [])
+    assert {check["status"] for check in result["checks"]} == {"passed"}
+    assert "driver-slow-to-wake" in {finding["id"] for finding in result["findings"]}
+    assert "collectives: connecting (NCCL can be slow to start; quiet" in shown
+    assert result["facts"]["pace"]["longest_seconds"]["nccl-start"] >= 50 * SCALE
+
+
+def test_repro_waits_without_having_measured_anything(tmp_path, tiny_model):
+    result, _ = scaled(variant(tmp_path, "one-gpu", SLOW_NCCL.format("", 55)), "repro", "--model", tiny_model)
+    assert (result["status"], result["facts"]["sync"]["backend"]) == ("ok", "libnccl")
+
+
+def test_a_real_fault_behind_a_slow_start_is_named_soon_and_cured(tmp_path, tiny_model):
+    node = variant(tmp_path, "a6000x2-false-p2p", SLOW_NCCL.format("", 55))
+    result, _ = scaled(node, "doctor", "--only", "p2p,collectives", "--model", tiny_model)
+    assert problems(result) == ["p2p-broken"]
+    assert result["facts"]["fix_searches"][0]["outcome"] == "verified"
+    assert result["facts"]["collectives"]["quiet_seconds"] < 55 * SCALE
+
+
+def collectives(tmp_path, lines, seconds):
+    node = variant(tmp_path, "one-gpu", SLOW_NCCL.format(f"init_line_seconds = 1\n{lines}", seconds))
+    return report("doctor", "--only", "collectives", "--timeout", TIMEOUT, "--fix-timeout", 0, node=node)
+
+
+def test_new_lines_outlast_a_short_timeout(tmp_path):
+    assert collectives(tmp_path, "", 8)["facts"]["collectives"]["outcome"] == "passed"
+
+
+def test_a_rank_that_retries_for_ever_ends_at_twice_the_timeout(tmp_path):
+    line = "Call to accept returned Resource temporarily unavailable, retrying"
+    found = collectives(tmp_path, f'init_line = "{line}"', 10**6)["facts"]["collectives"]
+    assert found["outcome"] == "hung"
+    assert 2 * TIMEOUT <= found["quiet_seconds"] < 4 * TIMEOUT
