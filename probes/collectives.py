@@ -4,15 +4,14 @@
     python collectives.py --ranks 8 --backend libnccl --deadline 60
     python collectives.py --ranks 2 --backend gloo
 
-Progress is written as JSON lines. A `measured` line gives one rank's seconds for a call of `size` bytes. The exit
-status is 0 if every rank got every result right. ncclcheck passes a spec instead of the flags.
+Progress is written as JSON lines. A `measured` line gives one rank's best seconds for a call of `size` bytes. The
+exit status is 0 if every rank got every result right. ncclcheck passes a spec instead of the flags.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
-import time
 from array import array
 from typing import Any
 
@@ -24,18 +23,23 @@ from kit.transfer import WrongContents
 
 GROUP = "collectives"
 OPERATIONS = ("all-reduce", "broadcast")
-FEWEST_BYTES = 1 << 20
+SMALL_BYTES = 1 << 20
+FEWEST_BYTES_ON_GPUS = 16 << 20
+"""The time of a smaller message is mostly latency, so even the slowest link gets this much."""
+MOST_VERIFIED_BYTES = 64 << 20
 MOST_BYTES = 256 << 20
 QUICK_SECONDS = 0.004
 """A larger buffer is tried only while a call takes less than this."""
 REPEATS = 4
+TIMINGS = 3
 PERIOD = 251
+CHUNK_PERIODS = 1024
+"""About 1 MiB, which is all that the host holds of a buffer at a time."""
 
 
-def multiples(factor: int, size: int) -> bytes:
-    """Small whole numbers, whose sums are exact in float32 in any order."""
-    period = array("f", (factor * (index + 1) for index in range(PERIOD))).tobytes()
-    return (period * (size // len(period) + 1))[:size]
+def multiples(factor: int) -> bytes:
+    """A chunk of small whole numbers, whose sums are exact in float32 in any order."""
+    return array("f", (factor * (index + 1) for index in range(PERIOD))).tobytes() * CHUNK_PERIODS
 
 
 class Collectives(Rehearsal):
@@ -43,52 +47,65 @@ class Collectives(Rehearsal):
         rank = process["rank"]
         self.use_device(process.get("device", rank))
         self.join(GROUP, rank, len(self.spec["groups"][GROUP]["members"]), hosts_store=rank == 0)
+        group, small = self.groups[GROUP], self.backend.allocate(SMALL_BYTES, "float32")
         for operation in OPERATIONS:
-            self._measure(self.groups[GROUP], operation)
+            self._verify(group, operation, small, SMALL_BYTES)
+        # NCCL moves large messages by other algorithms and protocols, so those are verified too.
+        reached = min(MOST_VERIFIED_BYTES, *(self._measure(group, operation) for operation in OPERATIONS))
+        large = self.backend.allocate(reached, "float32")
+        for operation in OPERATIONS:
+            self._verify(group, operation, large, reached)
         self.close()
 
-    def _measure(self, group: Group, operation: str) -> None:
-        size = FEWEST_BYTES
+    def _verify(self, group: Group, operation: str, buffer: Buffer, size: int) -> None:
+        index, own = OPERATIONS.index(operation), multiples(group.rank + 1)
+        offsets = range(0, size, len(own))
+        self.events.emit("enter", stage="prepare", tensor=index)
+        for offset in offsets:
+            self.backend.write(buffer, offset, own[: size - offset])
+            self.events.still_working()
+        self.backend.synchronize()
+        # NCCL connects its transports in the first call that needs them.
+        with group.call("tensor", tensor=index, setup=True):
+            self._enqueue(group, operation, buffer, 1)
+            self.backend.synchronize()
+        self.events.emit("enter", stage="check", tensor=index)
+        expected = multiples(group.size * (group.size + 1) // 2 if operation == "all-reduce" else 1)
+        for offset in offsets:
+            received = self.backend.read(buffer, offset, min(len(expected), size - offset))
+            self.events.still_working()
+            if not expected.startswith(received):
+                self.events.emit("mismatch", tensor=index, untouched=offset == 0 and own.startswith(received))
+                raise WrongContents(f"the {operation} of {size} bytes gave a wrong result")
+        self.events.emit("leave")
+
+    def _measure(self, group: Group, operation: str) -> int:
+        """Report the speed at the largest size that was tried, and return that size."""
+        size = SMALL_BYTES if self.spec["backend"] == "gloo" else FEWEST_BYTES_ON_GPUS
         while True:
             buffer = self.backend.allocate(size, "float32")
-            self._verify(group, operation, buffer, size)
-            seconds = self._time(group, operation, buffer)
+            self.backend.clear(buffer)
+            self.backend.synchronize()
+            seconds = min(self._time(group, operation, buffer, first=timing == 0) for timing in range(TIMINGS))
             self.backend.free(buffer)
             if size >= MOST_BYTES or not self._agree(group, f"{operation}/{size}", seconds < QUICK_SECONDS):
                 break
             size *= 4
         self.events.emit("measured", tensor=OPERATIONS.index(operation), size=size, seconds=seconds)
+        return size
 
-    def _verify(self, group: Group, operation: str, buffer: Buffer, size: int) -> None:
-        index, own = OPERATIONS.index(operation), multiples(group.rank + 1, size)
-        self.backend.write(buffer, 0, own)
-        self.backend.synchronize()
-        # NCCL connects its transports in the first call that needs them.
-        with group.call("tensor", tensor=index, setup=True):
-            self._call(group, operation, buffer, 1)
-        self.events.emit("enter", stage="check", tensor=index)
-        received = self.backend.read(buffer, 0, size)
-        factor = group.size * (group.size + 1) // 2 if operation == "all-reduce" else 1
-        if received != multiples(factor, size):
-            self.events.emit("mismatch", tensor=index, untouched=received == own)
-            raise WrongContents(f"the {operation} of {size} bytes gave a wrong result")
-        self.events.emit("leave")
+    def _time(self, group: Group, operation: str, buffer: Buffer, first: bool) -> float:
+        with group.call("tensor", tensor=OPERATIONS.index(operation), setup=first):
+            # The GPUs leave an all-reduce together, so no rank's clock counts its wait for a late one.
+            self._enqueue(group, "all-reduce", buffer, 1)
+            return self.backend.seconds_for(lambda: self._enqueue(group, operation, buffer, REPEATS)) / REPEATS
 
-    def _time(self, group: Group, operation: str, buffer: Buffer) -> float:
-        with group.call("tensor", tensor=OPERATIONS.index(operation)):
-            # The ranks leave an all-reduce together, so no rank's clock counts its wait for a late one.
-            self._call(group, "all-reduce", buffer, 1)
-            started = time.perf_counter()
-            self._call(group, operation, buffer, REPEATS)
-            return (time.perf_counter() - started) / REPEATS
-
-    def _call(self, group: Group, operation: str, buffer: Buffer, repeats: int) -> None:
+    def _enqueue(self, group: Group, operation: str, buffer: Buffer, repeats: int) -> None:
         for _ in range(repeats):
             if operation == "all-reduce":
                 group.communicator.all_reduce(buffer)
             else:
                 group.communicator.broadcast(buffer, 0)
-        self.backend.synchronize()
 
     def _agree(self, group: Group, key: str, answer: bool) -> bool:
         """Rank 0's answer, since every rank must use the same size."""

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int
@@ -27,6 +26,7 @@ MOST_BYTES = 64 << 20
 QUICK_SECONDS = 0.0005
 """A larger copy is timed only while one takes less than this."""
 REPEATS = 4
+TIMINGS = 3
 
 Pair = tuple[int, int]
 
@@ -35,8 +35,9 @@ class Gpu:
     def __init__(self, cuda: Cuda, ordinal: int, pattern: bytes) -> None:
         self.context = cuda.use_device(ordinal)
         self.stream = cuda.new_stream()
-        self.outbox = cuda.allocate(MOST_BYTES)
-        self.inbox = cuda.allocate(MOST_BYTES)
+        self.outbox = cuda.allocate(VERIFIED_BYTES)
+        self.inbox = cuda.allocate(VERIFIED_BYTES)
+        self.timed = cuda.allocate(MOST_BYTES)
         cuda.write(self.outbox, pattern)
         cuda.call("cuCtxSynchronize")
 
@@ -96,7 +97,10 @@ class Prober:
         inbox = self._use(target).inbox
         self.cuda.call("cuMemsetD8_v2", inbox, 0, VERIFIED_BYTES)
         self.cuda.call("cuCtxSynchronize")
-        self._copy(source, target, VERIFIED_BYTES, 1)
+        sender = self._use(source)
+        ends = (inbox, self.gpus[target].context, sender.outbox, sender.context)
+        self.cuda.call("cuMemcpyPeerAsync", *ends, VERIFIED_BYTES, sender.stream)
+        self.cuda.call("cuStreamSynchronize", sender.stream)
         # The target reads its own memory, so the check does not cross the link under test.
         self._use(target)
         cases.compare(self.cuda.read(inbox, VERIFIED_BYTES), self.pattern, "the copy")
@@ -104,19 +108,20 @@ class Prober:
 
     def _time(self, source: int, target: int) -> float:
         size = VERIFIED_BYTES
-        while (seconds := self._copy(source, target, size, REPEATS)) < QUICK_SECONDS and size < MOST_BYTES:
+        while (seconds := self._best_seconds(source, target, size)) < QUICK_SECONDS and size < MOST_BYTES:
             size *= 4
         return size / seconds / 1e9
 
-    def _copy(self, source: int, target: int, size: int, repeats: int) -> float:
-        """Seconds for one copy."""
+    def _best_seconds(self, source: int, target: int, size: int) -> float:
+        """For one copy."""
         sender, receiver = self._use(source), self.gpus[target]
-        ends = (receiver.inbox, receiver.context, sender.outbox, sender.context)
-        started = time.perf_counter()
-        for _ in range(repeats):
-            self.cuda.call("cuMemcpyPeerAsync", *ends, size, sender.stream)
-        self.cuda.call("cuStreamSynchronize", sender.stream)
-        return (time.perf_counter() - started) / repeats
+        ends = (receiver.timed, receiver.context, sender.timed, sender.context)
+
+        def enqueue() -> None:
+            for _ in range(REPEATS):
+                self.cuda.call("cuMemcpyPeerAsync", *ends, size, sender.stream)
+
+        return min(self.cuda.seconds_for(enqueue, sender.stream) for _ in range(TIMINGS)) / REPEATS
 
     def _use(self, ordinal: int) -> Gpu:
         self.cuda.call("cuCtxSetCurrent", self.gpus[ordinal].context)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 Buffer = Any
@@ -57,6 +58,9 @@ class Backend(Protocol):
         """Map another process's buffer, copy it and let it go."""
 
     def synchronize(self) -> None: ...
+
+    def seconds_for(self, enqueue: Callable[[], None]) -> float:
+        """Wait for the collectives that `enqueue` starts. The device times them, from the end of those before."""
 
 
 def load_backend(name: str, library: str | None) -> Backend:

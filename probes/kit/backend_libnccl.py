@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_ubyte, c_void_p
 from dataclasses import dataclass
 from typing import Any
@@ -149,3 +150,6 @@ class LibncclBackend:
     def synchronize(self) -> None:
         """The whole context, since copies and memsets run outside the collectives' stream."""
         self.cuda.call("cuCtxSynchronize")
+
+    def seconds_for(self, enqueue: Callable[[], None]) -> float:
+        return self.cuda.seconds_for(enqueue, self.stream)

@@ -6,6 +6,8 @@ import ast
 import mmap
 import os
 import tempfile
+import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -110,6 +112,14 @@ class TorchBackend:
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.device)
 
+    def seconds_for(self, enqueue: Callable[[], None]) -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        enqueue()
+        end.record()
+        self.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
 
 class GlooBackend(TorchBackend):
     outbox: int | None = None
@@ -137,6 +147,11 @@ class GlooBackend(TorchBackend):
 
     def synchronize(self) -> None:
         """Gloo's work is complete once it has been waited for."""
+
+    def seconds_for(self, enqueue: Callable[[], None]) -> float:
+        started = time.perf_counter()
+        enqueue()
+        return time.perf_counter() - started
 
 
 def _nameless_file() -> int:

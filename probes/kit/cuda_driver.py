@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_ushort, c_void_p
+from collections.abc import Callable
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_ushort, c_void_p
 from typing import Any
 
 CUDA_ERROR_NOT_INITIALIZED = 3
+CU_EVENT_DEFAULT = 0
 CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1
 CU_STREAM_NON_BLOCKING = 1
 
@@ -46,6 +48,11 @@ ARGUMENT_TYPES: dict[str, tuple[Any, ...]] = {
     "cuCtxSynchronize": (),
     "cuStreamCreate": (POINTER(c_void_p), c_uint),
     "cuStreamSynchronize": (c_void_p,),
+    "cuEventCreate": (POINTER(c_void_p), c_uint),
+    "cuEventRecord": (c_void_p, c_void_p),
+    # Its _v2 takes the same arguments, and older drivers lack it.
+    "cuEventElapsedTime": (POINTER(c_float), c_void_p, c_void_p),
+    "cuEventDestroy_v2": (c_void_p,),
     "cuMemAlloc_v2": (POINTER(c_uint64), c_size_t),
     "cuMemFree_v2": (c_uint64,),
     "cuMemsetD8_v2": (c_uint64, c_ubyte, c_size_t),
@@ -117,6 +124,20 @@ class Cuda:
         stream = c_void_p()
         self.call("cuStreamCreate", byref(stream), CU_STREAM_NON_BLOCKING)
         return stream
+
+    def seconds_for(self, enqueue: Callable[[], None], stream: c_void_p) -> float:
+        """How long the GPU takes over what `enqueue` puts on the stream, which must be the current context's."""
+        start, end, milliseconds = c_void_p(), c_void_p(), c_float()
+        for event in (start, end):
+            self.call("cuEventCreate", byref(event), CU_EVENT_DEFAULT)
+        self.call("cuEventRecord", start, stream)
+        enqueue()
+        self.call("cuEventRecord", end, stream)
+        self.call("cuStreamSynchronize", stream)
+        self.call("cuEventElapsedTime", byref(milliseconds), start, end)
+        for event in (start, end):
+            self.call("cuEventDestroy_v2", event)
+        return milliseconds.value / 1000
 
     def allocate(self, size: int) -> int:
         pointer = c_uint64()

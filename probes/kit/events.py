@@ -17,6 +17,7 @@ class Events:
     def __init__(self, fd: int, process: str) -> None:
         self.fd = fd
         self.process = process
+        self.reported = time.monotonic()
 
     def encode(self, event: str, **fields: Any) -> bytes:
         """All of an event but its time, so that a timed loop can have its events ready."""
@@ -28,6 +29,12 @@ class Events:
 
     def emit(self, event: str, **fields: Any) -> None:
         self.send(self.encode(event, **fields))
+
+    def still_working(self) -> None:
+        """Filling or checking a large buffer on a busy machine is slow, and no stall."""
+        if time.monotonic() - self.reported > HEARTBEAT_SECONDS:
+            self.reported = time.monotonic()
+            self.emit("working")
 
     def attempt(self, work: Callable[[], object]) -> bool:
         """Do the work, and report its exception if it raises one."""

@@ -11,7 +11,6 @@ from typing import Any
 
 from kit.backend import Backend, Buffer
 from kit.buffers import Buffers
-from kit.events import HEARTBEAT_SECONDS
 from kit.group import FLAG, Group
 from kit.messages import Message, Tensor, plan_messages, windows
 
@@ -49,7 +48,6 @@ class Transfer:
         self.messages = plan_messages(self._own_list(tensors), packing)
         self.sources, self.targets = Buffers(backend), Buffers(backend)
         self.sent = 0
-        self.reported = time.monotonic()
 
     def sync(self, step: int) -> None:
         seconds = 0.0
@@ -74,7 +72,7 @@ class Transfer:
             for piece in message.pieces:
                 for offset, data in piece.chunks(step):
                     self.backend.write(buffer, offset, data)
-                    self._still_working()
+                    self.events.still_working()
         return buffers
 
     def _send_window(self, window: list[Message], sources: list[Buffer], targets: list[Buffer], step: int) -> float:
@@ -127,18 +125,12 @@ class Transfer:
             for piece in message.pieces:
                 for offset, expected in piece.chunks(step):
                     received = self.backend.read(buffer, offset, len(expected))
-                    self._still_working()
+                    self.events.still_working()
                     if received != expected:
                         self.events.emit("mismatch", tensor=piece.tensor.index, untouched=not any(received))
                         raise WrongContents(f"{piece.tensor.name} did not arrive as it was sent")
                 checked += piece.start + piece.size == piece.tensor.size
         self.events.emit("checked", count=checked)
-
-    def _still_working(self) -> None:
-        """Filling or checking gigabytes on a busy machine is slow, and no stall."""
-        if time.monotonic() - self.reported > HEARTBEAT_SECONDS:
-            self.reported = time.monotonic()
-            self.events.emit("working")
 
     def _own_list(self, described: list[dict[str, Any]]) -> list[Tensor]:
         """The tensors as this process believes them to be."""

@@ -63,11 +63,12 @@ def _hide_cuda_torch() -> dict[str, str]:
 
 
 def _environment(node: description.Table) -> dict[str, str]:
-    hardware = {key: value for key, value in node.items() if key != "files"}
+    hardware = {key: value for key, value in node.items() if key not in ("files", "env")}
     folder = root.materialise(node, description.flatten(hardware))
     search_path = [str(libraries.build_for(node["nccl"], node["nccl_cuda"])), os.environ.get("LD_LIBRARY_PATH")]
     return {
         **os.environ,
+        **node.get("env", {}),
         **_hide_cuda_torch(),
         "LD_LIBRARY_PATH": ":".join(filter(None, search_path)),
         "NCCLCHECK_ROOT": str(folder / "root"),

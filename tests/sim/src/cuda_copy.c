@@ -14,6 +14,8 @@ typedef struct {
     End to, from;  // a fill has no `from`
     size_t size;
     unsigned char value;
+    CUcontext clock;  // only a copy between two GPUs takes modelled time
+    double gb_per_s;
 } Copy;
 
 static CUresult device_end(CUcontext context, CUdeviceptr address, size_t size, End *end) {
@@ -26,12 +28,20 @@ static CUresult device_end(CUcontext context, CUdeviceptr address, size_t size, 
     return CUDA_SUCCESS;
 }
 
+// Zeros onto zeros need no memory and no time, which makes the probes' large timed buffers cheap.
+static bool changes_nothing(const Copy *copy) {
+    bool zeros = copy->from.bytes ? sim_never_written(copy->from.bytes, copy->size) : !copy->value;
+    return zeros && sim_never_written(copy->to.bytes, copy->size);
+}
+
 static void perform(void *argument) {
     Copy *copy = argument;
     if (copy->to.link == P2P_HANGS || copy->from.link == P2P_HANGS) hang();
+    if (copy->clock) sim_pass_time(copy->clock, copy->size, copy->gb_per_s);
     // Over a broken link a write is lost, and a read returns ones.
     if (copy->to.link == P2P_CORRUPTS) return;
     if (copy->from.link == P2P_CORRUPTS) memset(copy->to.bytes, 0xff, copy->size);
+    else if (changes_nothing(copy)) return;
     else if (copy->from.bytes) memmove(copy->to.bytes, copy->from.bytes, copy->size);
     else memset(copy->to.bytes, copy->value, copy->size);
 }
@@ -91,6 +101,9 @@ static CUresult peer_copy(CUdeviceptr to, CUcontext receiver, CUdeviceptr from, 
     if (!receiver || !sender) return CUDA_ERROR_INVALID_CONTEXT;
     // The sender writes if it has peer access; otherwise the receiver reads, if it has.
     CUcontext mover = sender->peers >> receiver->gpu & 1 ? sender : receiver;
+    bool direct = sender->peers >> receiver->gpu & 1 || receiver->peers >> sender->gpu & 1;
+    copy->clock = sender;
+    copy->gb_per_s = sim_path_speed(sender->gpu, receiver->gpu, direct);
     TRY(device_end(mover, to, copy->size, &copy->to));
     return device_end(mover, from, copy->size, &copy->from);
 }

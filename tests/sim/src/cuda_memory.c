@@ -1,5 +1,6 @@
 // libcuda: device memory. A process's allocations share one sparse memfd, which peers can map.
 // Freed pages are kept and reused, uncleared as on a GPU: fresh ones cost more than any copy.
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -125,6 +126,12 @@ void *sim_bytes(const void *pointer, size_t size) {
     if (!region) return (void *)pointer;
     size_t start = (CUdeviceptr)pointer - region->address;
     return size <= region->size - start ? region->bytes + start : NULL;
+}
+
+bool sim_never_written(const char *bytes, size_t size) {
+    if (!arena_bytes || bytes < arena_bytes || bytes >= arena_bytes + ARENA_SIZE) return false;
+    off_t start = bytes - arena_bytes, written = lseek(arena_file, start, SEEK_DATA);
+    return written < 0 ? errno == ENXIO : written >= start + (off_t)size;
 }
 
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total) {

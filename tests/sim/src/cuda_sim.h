@@ -44,6 +44,12 @@ void *sim_bytes(const void *pointer, size_t size);
 CUcontext sim_stream_context(CUstream stream, CUcontext otherwise);
 // Runs everything that the context has queued.
 void sim_finish(CUcontext context);
+// Whether these are bytes of this process's device memory that nothing has written yet. They hold zeros.
+bool sim_never_written(const char *bytes, size_t size);
+// The modelled GB/s between two GPUs, by P2P or else through host memory.
+double sim_path_speed(int from, int to, bool p2p);
+// Advances the clock that the context's events read, by the time that these bytes take at this speed.
+void sim_pass_time(CUcontext context, double bytes, double gb_per_s);
 
 #pragma GCC visibility push(hidden)
 CUresult check_driver(const char *function, int gpu);

@@ -10,6 +10,8 @@
 
 #include "nccl_sim.h"
 
+#define LARGE_MESSAGE (16 * MIB)
+
 typedef struct Call {
     const char *name;
     // Moves the bytes from `offset` to `offset + size`. It returns true if it was aborted.
@@ -45,12 +47,18 @@ static void mark(ncclComm_t comm, _Atomic uint64_t *counter) {
     announce_change(comm->shared);
 }
 
-// Puts bytes in this rank's slot, once every rank has finished with what it held before.
-static bool post(ncclComm_t comm, const char *bytes, size_t size) {
+static bool wait_for_own_slot(ncclComm_t comm) {
     for (int rank = 0; comm->step > SLOTS && rank < comm->self.ranks; rank++)
         TRY(wait_for(comm, &mailbox(comm, rank)->done, comm->step - SLOTS));
+    return false;
+}
+
+// Puts bytes in this rank's slot, once every rank has finished with what it held before.
+static bool post(ncclComm_t comm, const char *bytes, size_t size) {
+    TRY(wait_for_own_slot(comm));
     memcpy(slot(comm, comm->self.rank), bytes, size);
     mailbox(comm, comm->self.rank)->sizes[comm->step % SLOTS] = size;
+    mailbox(comm, comm->self.rank)->zeros[comm->step % SLOTS] = 0;
     mark(comm, &mailbox(comm, comm->self.rank)->posted);
     return false;
 }
@@ -107,6 +115,38 @@ static bool all_reduce(const Call *call, size_t offset, size_t size) {
     return false;
 }
 
+// A step in which the senders say whether they hold only zeros. If all do, no bytes need move, so the probes' large
+// timed buffers cost no memory and no time.
+static bool all_send_zeros(const Call *call, size_t total) {
+    ncclComm_t comm = call->comm;
+    Mailbox *own = mailbox(comm, comm->self.rank);
+    bool everyone_sends = call->advance == all_reduce, zeros = true;
+    comm->step++;
+    if (everyone_sends || call->root == comm->self.rank) {
+        if (wait_for_own_slot(comm)) return false;
+        own->zeros[comm->step % SLOTS] = sim_never_written(call->send, total) ? total : 0;
+        own->sizes[comm->step % SLOTS] = 0;
+        mark(comm, &own->posted);
+    }
+    for (int rank = 0; rank < comm->self.ranks; rank++) {
+        if (!everyone_sends && rank != call->root) continue;
+        if (wait_for(comm, &mailbox(comm, rank)->posted, comm->step)) return false;
+        zeros &= mailbox(comm, rank)->zeros[comm->step % SLOTS] == total;
+    }
+    mark(comm, &own->done);
+    return zeros;
+}
+
+// A ring runs at the speed of its slowest link.
+static void pass_time(const Call *call, size_t total) {
+    int ranks = call->comm->self.ranks;
+    if (ranks == 1) return;
+    double slowest = mailbox(call->comm, 0)->gb_per_s;
+    for (int rank = 1; rank < ranks; rank++) slowest = MIN(slowest, mailbox(call->comm, rank)->gb_per_s);
+    double crossings = call->advance == all_reduce ? 2.0 * (ranks - 1) / ranks : 1;
+    sim_pass_time(call->comm->context, total * (call->advance == all_gather ? ranks - 1 : crossings), slowest);
+}
+
 static void run(void *argument) {
     const Call *call = argument;
     ncclComm_t comm = call->comm;
@@ -114,6 +154,11 @@ static void run(void *argument) {
     for (int rank = 0; rank < comm->self.ranks; rank++)
         if (mailbox(comm, rank)->broken_link) wait_for(comm, &mailbox(comm, rank)->done, UINT64_MAX);
     size_t total = call->count * element_size(call->type);
+    pass_time(call, total);
+    if (total >= LARGE_MESSAGE && call->advance != all_gather && all_send_zeros(call, total)) {
+        if (!sim_never_written(call->receive, total)) memset(call->receive, 0, total);
+        return;
+    }
     for (size_t offset = 0; offset < total && !comm->aborted; offset += SLOT_SIZE) {
         comm->step++;
         if (!call->advance(call, offset, MIN(SLOT_SIZE, total - offset)))

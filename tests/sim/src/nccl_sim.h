@@ -67,7 +67,9 @@ typedef struct {
 typedef struct {
     _Atomic uint64_t posted, reduced, done;
     _Atomic bool broken_link;
+    double gb_per_s;  // of its link to the next rank
     size_t sizes[SLOTS];
+    size_t zeros[SLOTS];  // in a call's first step: the message's size if it holds only zeros, else 0
     _Alignas(64) char slots[SLOTS][SLOT_SIZE];
 } Mailbox;
 

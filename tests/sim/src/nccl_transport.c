@@ -13,6 +13,7 @@
 
 #define SHM_SEND_SIZE 4096L
 #define SHM_RECEIVE_SIZE 9637888L
+#define SOCKET_GB_PER_S 2
 
 typedef enum { P2P_CUMEM, P2P_IPC, SHM_CUMEM, SHM_FILE, NETWORK } Transport;
 
@@ -130,6 +131,9 @@ static ncclResult_t set_up(ncclComm_t comm, const Peer *peer, bool sending, Tran
         if (*transport == SHM_FILE) TRY(create_segment(comm, sending ? SHM_SEND_SIZE : SHM_RECEIVE_SIZE));
         log_link(channel, sending ? &comm->self : peer, sending ? peer : &comm->self, *transport, sending);
     }
+    if (sending)
+        comm->shared->mailboxes[comm->self.rank].gb_per_s =
+            *transport == NETWORK ? SOCKET_GB_PER_S : sim_path_speed(comm->self.gpu, peer->gpu, *transport <= P2P_IPC);
     comm->uses_network |= *transport == NETWORK;
     if (*transport <= P2P_IPC && p2p_between(comm->self.gpu, peer->gpu) != P2P_OK)
         comm->shared->mailboxes[comm->self.rank].broken_link = true;
