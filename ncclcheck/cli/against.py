@@ -13,7 +13,7 @@ from ncclcheck.model.report import Report
 
 ONLY_FOR_REHEARSALS = (
     *("framework", "colocate", "model", "backend", "steps", "inject", "find_fix", "fix_timeout", "export"),
-    *("server_env", "server_python", "use_busy_gpus"),
+    *("server_env", "server_python", "use_busy_gpus", "min_gbps"),
 )
 
 against_flags = bundle(

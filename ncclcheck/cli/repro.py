@@ -33,6 +33,7 @@ from ncclcheck.model.report import Report
     metavar="KIND:RANK",
     help="Show what a fault looks like: absent, stall, crash, skip-tensor, wrong-dtype, duplicate-rank, world-size.",
 )
+@click.option("--min-gbps", type=float, metavar="GB/S", help="Exit 1 below this many gigabytes (not bits) a second.")
 @click.option("--find-fix", is_flag=True, help="If it fails, try settings until one is proved to cure it.")
 @click.option("--export", type=Path, metavar="DIR", help="Also write it there, as a run.sh that needs no ncclcheck.")
 @against_flags

@@ -1,5 +1,6 @@
 """What the user can say about the job and the machine. The same words serve every command."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,11 +46,15 @@ class Options:
     """Something has failed, so hangs are expected."""
     inject: tuple[str, int] | None = None
     fix_timeout: float = 180.0
+    min_gbps: float | None = None
+    """Gigabytes a second, below which a weight sync is an error."""
 
     def __post_init__(self) -> None:
         for name in ("tp", "dp", "steps", "timeout", "group_port"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise UsageError(f"{name} must be positive, not {value}.")
+        if self.min_gbps is not None and not 0 < self.min_gbps < math.inf:
+            raise UsageError(f"--min-gbps must be a positive number of gigabytes a second, not {self.min_gbps:g}.")
         for devices in (self.server_devices or (), self.trainer_devices or ()):
             if len(set(devices)) < len(devices) or min(devices, default=0) < 0:
                 raise UsageError(f"{list(devices)} is not a list of distinct GPU numbers.")

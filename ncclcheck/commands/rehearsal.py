@@ -26,6 +26,7 @@ from ncclcheck.model.sync import CHECK_NAME, Sync
 from ncclcheck.model.versions import within
 from ncclcheck.model.weights import Weights
 from ncclcheck.rules.catalogue import all_signatures
+from ncclcheck.rules.sync.speed import link_speed
 from ncclcheck.trials.environment import overlay
 from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.rehearsal import rehearse, trial_spec
@@ -43,6 +44,7 @@ class Rehearsal:
     machine: Facts
     trial: Trial
     cpu_reason: str | None
+    min_gb_per_s: float | None = None
 
     def run(self, on_progress: OnProgress) -> Facts:
         return self.facts(*rehearse(self.trial, on_progress))
@@ -59,7 +61,14 @@ class Rehearsal:
         ]
         logs = read_logs(inputs, all_signatures()) if inputs else Logs()
         sync.transports = _transports(self.trial.layout, sync, logs)
-        return replace(self.machine, layout=self.trial.layout, sync=sync, logs=logs)
+        facts = replace(self.machine, layout=self.trial.layout, sync=sync, logs=logs)
+        sync.min_gb_per_s, sync.model_bytes = self.min_gb_per_s, round(sync.bytes / self.trial.scale)
+        if sync.seconds_per_sync is not None and sync.gb_per_s:
+            # A shrunk model has as many tensors, so the barriers are paid for already and only bytes are missing.
+            sync.model_seconds = sync.seconds_per_sync + (sync.model_bytes - sync.bytes) / sync.gb_per_s / 1e9
+        if link := link_speed(facts):
+            sync.link, sync.link_seconds = link[0], sync.model_bytes / link[1] / 1e9
+        return facts
 
 
 def weight_sync_probe(weights: Weights, most_bytes: int | None = None) -> Probe:
@@ -116,7 +125,7 @@ def prepare(options: Options, machine: Facts, weights: Weights, most_bytes: int 
         nccl_conf=node.nccl_conf,
     )
     trial_spec(trial)
-    return Rehearsal(machine, trial, cpu_reason)
+    return Rehearsal(machine, trial, cpu_reason, options.min_gbps)
 
 
 def _framework(options: Options, machine: Facts) -> tuple[Framework, str]:

@@ -7,13 +7,17 @@ from ncclcheck.commands.rehearsal import SAMPLE_BYTES, weight_sync_probe
 from ncclcheck.commands.search import search_deadline, search_for_fix
 from ncclcheck.commands.weights import load_weights
 from ncclcheck.model.facts import Facts
+from ncclcheck.model.launch import not_judged
 from ncclcheck.model.report import Report
+from ncclcheck.node.waking import driver_kept_awake
 from ncclcheck.rules.judge import judge
+from ncclcheck.rules.sync.speed import whole_model
 
 
+@driver_kept_awake()
 def repro(options: Options, on_progress: OnProgress = no_progress, *, find_fix: bool = False) -> Report:
     on_progress("reading this machine")
-    options, machine = read_machine_and_launch(options, survey=False)
+    options, machine = read_machine_and_launch(options, on_progress, survey=False)
     weights = load_weights(options.model)
     outcome = weight_sync_probe(weights).run(options, machine, on_progress)
     facts = outcome.facts
@@ -23,10 +27,10 @@ def repro(options: Options, on_progress: OnProgress = no_progress, *, find_fix: 
         search = search_for_fix(probe, options, machine, judge(facts), deadline, on_progress)
         facts.fix_searches = [search] if search else None
 
-    verdict = [what_happened(facts), *search_verdict(facts), *untested(facts)]
+    verdict = [what_happened(facts), *search_verdict(facts), *untested(facts), *not_judged(facts.launch)]
     if options.inject:
         verdict.append("The fault {}:{} was injected on purpose.".format(*options.inject))
-    incomplete = gpus_went_untested(facts, asked_for_cpu=options.backend == "gloo")
+    incomplete = gpus_went_untested(facts, asked_for_cpu=options.backend == "gloo") or bool(not_judged(facts.launch))
     return make_report("repro", " ".join(verdict), judge(facts), [outcome.check], facts, incomplete)
 
 
@@ -42,4 +46,7 @@ def what_happened(facts: Facts) -> str:
     size, backend = facts.layout.world_size, facts.sync.backend
     what = f"The weight sync of {size} ranks" if size else "The colocated hand-over"
     outcome = "could not start" if facts.sync.outcome == "not-started" else facts.sync.outcome
-    return f"{what} {outcome} on {'the CPU' if backend == 'gloo' else f'the {backend} back end'}."
+    if facts.sync.below_minimum:
+        outcome = "was slower than --min-gbps allows"
+    where = "the CPU" if backend == "gloo" else f"the {backend} back end"
+    return " ".join([f"{what} {outcome} on {where}.", *whole_model(facts.sync)])

@@ -85,7 +85,7 @@ class Measurement(Struct, kw_only=True):
     operation: str
     bytes: int
     seconds: float
-    """For one call, on the slowest rank."""
+    """For one call, on the slowest rank: the best of several timings."""
     bus_gb_per_s: float
     """As nccl-tests defines it."""
 

@@ -135,9 +135,23 @@ class Sync(Struct, kw_only=True):
     """How long nothing had advanced when a hang was declared."""
     seconds_per_sync: float | None = None
     gb_per_s: float | None = None
+    min_gb_per_s: float | None = None
+    """The least that the user accepts."""
+    model_bytes: int = 0
+    """Of the whole model, which is more than `bytes` if it was shrunk."""
+    model_seconds: float | None = None
+    """For one sync of the whole model: measured or, if it was shrunk, estimated."""
+    link: str | None = None
+    """What joins the GPUs of the n+1 group, whether or not NCCL used it."""
+    link_seconds: float | None = None
+    """What the whole model's bytes should need on that link."""
     transports: list[str] = field(default_factory=list)
     """What carried the weights."""
     loopback_only: bool = False
     """The user named no interface, so the default one was not tried."""
     cpu_reason: str | None = None
     """Why it ran on the CPU."""
+
+    @property
+    def below_minimum(self) -> bool:
+        return self.gb_per_s is not None and self.gb_per_s < (self.min_gb_per_s or 0)

@@ -9,15 +9,15 @@ import msgspec
 
 from ncclcheck.commands.conclude import make_report
 from ncclcheck.commands.gpu_probes.all import GPU_PROBES
-from ncclcheck.commands.machine import read_machine
+from ncclcheck.commands.machine import read_machine_and_launch
 from ncclcheck.commands.options import Options, no_progress
 from ncclcheck.rules.judge import judge
 
 
 def run_probes(only=None, **options):
     """The report's logs are those of the last probe that printed any."""
-    options = Options(python=sys.executable, **options)
-    facts, checks, logs = read_machine(options, survey=True), [], None
+    options, facts = read_machine_and_launch(Options(python=sys.executable, **options), survey=True)
+    checks, logs = [], None
     for probe in GPU_PROBES:
         if only is None or probe.name in only:
             outcome = probe.run(options, facts, no_progress)

@@ -25,7 +25,8 @@ def statuses(report):
 
 
 def serious(report):
-    return [finding.id for finding in report.findings if finding.severity != "note"]
+    """But for the warning about the tests' own CPU torch, which every simulated node gives."""
+    return [each.id for each in report.findings if each.severity != "note" and each.id != "torch-cpu-build"]
 
 
 def finding(report, rule_id):
@@ -35,3 +36,11 @@ def finding(report, rule_id):
 
 def both_sides(**env):
     return {"server_env": env, "trainer_env": env}
+
+
+def tiny_model(folder, vocabulary=1000):
+    """Its one large tensor takes 1 KiB for each word."""
+    sizes = {"hidden_size": 512, "intermediate_size": 64, "num_attention_heads": 4, "num_hidden_layers": 1}
+    config = {"model_type": "llama", "torch_dtype": "bfloat16", "tie_word_embeddings": True, "vocab_size": vocabulary}
+    (folder / "config.json").write_text(json.dumps(config | sizes))
+    return folder

@@ -8,7 +8,7 @@ from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reader import read_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Gpu, Link, Node
-from ncclcheck.model.probes import Collectives, CustomAllreduce, MappingCase, Mappings, Measurement, P2p, PeerCopy
+from ncclcheck.model.probes import Collectives, CustomAllreduce, MappingCase, Mappings, P2p, PeerCopy
 from ncclcheck.model.sync import Mismatch, Rank
 from ncclcheck.node.child import probe_path
 from ncclcheck.rules.catalogue import all_signatures
@@ -63,21 +63,13 @@ def test_bus_bandwidth_is_that_of_nccl_tests():
     assert bus_gb_per_s("broadcast", 10**9, 0.01, 8) == pytest.approx(100)
 
 
-@pytest.mark.parametrize(
-    ("machine", "speed", "slow"),
-    [
-        (node(2), 180, False),
-        (node(2), 20, True),
-        (node(2, "SYS", 0), 4, False),
-        (node(2, "PIX", 0, pcie_generation=4, pcie_width=16), 4, True),
-        (node(2, "PIX", 0, pcie_generation=3, pcie_width=8), 4, False),
-        (node(2, None, 0), 0.1, False),
-    ],
-)
-def test_speed_is_judged_by_the_link_and_is_at_most_a_note(machine, speed, slow):
-    measured = [Measurement(operation="all-reduce", bytes=1 << 28, seconds=1, bus_gb_per_s=speed)]
-    collectives = Collectives(backend="torch", gpus=[0, 1], outcome="passed", ranks=[], measurements=measured)
-    assert summary(node=machine, collectives=collectives) == [("collectives-slow", "note")] * slow
+@pytest.mark.parametrize(("stage", "confidence"), [("import", "possible"), ("check", "proven")])
+def test_a_slow_import_is_no_proven_stall(stage, confidence):
+    rank = Rank(rank=0, side="trainer", state="busy", stage=stage)
+    hung = Collectives(backend="torch", gpus=[0], outcome="hung", ranks=[rank], quiet_seconds=180)
+    (found,) = judge(Facts(collectives=hung))
+    assert (found.id, found.confidence) == ("collectives-hang", confidence)
+    assert "--timeout" in found.fixes[-1].text
 
 
 def test_a_wrong_sum_is_one_finding():
@@ -140,9 +132,3 @@ def test_vllm_is_read_without_being_imported(tmp_path):
     command = [sys.executable, probe_path("custom_allreduce.py")]
     found = json.loads(subprocess.check_output(command, env={"PYTHONPATH": str(tmp_path)}))["vllm"]
     assert (found["sizes"], found["skips_p2p_check"], found["compiled"]) == ([2, 16], False, False)
-
-
-def test_a_small_message_does_not_measure_a_link():
-    measured = [Measurement(operation="all-reduce", bytes=1 << 20, seconds=0.04, bus_gb_per_s=0.025)]
-    collectives = Collectives(backend="torch", gpus=[0, 1], outcome="passed", ranks=[], measurements=measured)
-    assert summary(node=node(2), collectives=collectives) == []

@@ -64,5 +64,5 @@ class SpreadSync:
             record_speed(sync, spread.progress)
         pythons = {side: self.machines[-1 if side == "server" else 0].interpreters[side] for side in trial.interpreters}
         sides = Facts(interpreters=pythons, assumed=self.machines[0].assumed)
-        facts = Rehearsal(sides, trial, self.cpu_reason).facts(sync, spread.outputs)
+        facts = Rehearsal(sides, trial, self.cpu_reason, self.options.min_gbps).facts(sync, spread.outputs)
         return Outcome(sync_check(sync), facts, sync.gb_per_s)

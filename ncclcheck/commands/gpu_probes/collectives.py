@@ -11,8 +11,8 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.probes import COLLECTIVES_CHECK, Collectives
 from ncclcheck.model.report import Check
 from ncclcheck.model.sync import Backend
-from ncclcheck.rules.probes.collectives import first_to_fail, is_slow, large_enough
-from ncclcheck.rules.probes.links import planned_speed
+from ncclcheck.rules.probes.collectives import first_to_fail
+from ncclcheck.rules.probes.speed import collectives_verdict
 from ncclcheck.trials.collectives import run_collectives
 from ncclcheck.trials.patience import Patience
 
@@ -68,8 +68,6 @@ def _check(facts: Facts, collectives: Collectives) -> Check:
     else:
         where = f"{len(collectives.gpus)} GPUs via {', '.join(collectives.transports) or 'an unnamed transport'}"
     detail = f"{where}; verified; bus bandwidth: {speeds} GB/s"
-    if collectives.gpus and not large_enough(collectives):
-        detail += "; calls were slow even for small messages, which do not measure the link"
-    elif planned := planned_speed(facts, collectives):
-        detail += f", {'low' if is_slow(collectives, planned) else 'in range'} for {planned.link}"
+    if collectives.gpus:
+        detail += f"; {collectives_verdict(facts, collectives.gpus)}"
     return Check(COLLECTIVES_CHECK, "passed", detail)

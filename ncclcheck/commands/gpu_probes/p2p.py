@@ -10,7 +10,8 @@ from ncclcheck.model.layout import SIDES
 from ncclcheck.model.node import Node
 from ncclcheck.model.probes import FAULTS, P2P_CHECK, P2p
 from ncclcheck.model.report import Check
-from ncclcheck.model.settings import as_nccl_reads
+from ncclcheck.rules.probes.detours import turns_p2p_off
+from ncclcheck.rules.probes.speed import slow_copies
 from ncclcheck.trials.p2p import copy_between
 from ncclcheck.trials.patience import Patience
 from ncclcheck.trials.vllm_cache import cached_claims
@@ -25,16 +26,13 @@ def probe_p2p(options: Options, facts: Facts, on_progress: OnProgress) -> Outcom
     p2p, output = copy_between(gpus_to_probe(options, facts), python, envs["trainer"], patience, on_progress)
     p2p.cached = cached_claims(envs["server"])
     conf = (facts.node or Node()).nccl_conf
-    p2p.nccl_p2p_disabled = all(_disables_p2p(conf | env) for env in envs.values())
+    p2p.nccl_p2p_disabled = all(any(turns_p2p_off(*each) for each in (conf | env).items()) for env in envs.values())
     slowest = min((copy.gb_per_s for copy in p2p.copies if copy.gb_per_s), default=None)
-    return Outcome(_check(p2p), replace(facts, p2p=p2p, logs=logs_of(P2P_CHECK, {P2P_CHECK: output})), slowest)
+    facts = replace(facts, p2p=p2p, logs=logs_of(P2P_CHECK, {P2P_CHECK: output}))
+    return Outcome(_check(facts, p2p), facts, slowest)
 
 
-def _disables_p2p(settings: dict[str, str]) -> bool:
-    return as_nccl_reads(settings.get("NCCL_P2P_DISABLE", "")) == 1 or settings.get("NCCL_P2P_LEVEL") in ("LOC", "0")
-
-
-def _check(p2p: P2p) -> Check:
+def _check(facts: Facts, p2p: P2p) -> Check:
     total = len(p2p.copies)
     untried = sum(copy.result == "untried" for copy in p2p.copies)
     rest = f"; {untried} not tried" if untried else ""
@@ -49,4 +47,6 @@ def _check(p2p: P2p) -> Check:
             speeds = [copy.gb_per_s for copy in copies if copy.gb_per_s]
             speed = f" at {min(speeds):.3g} to {max(speeds):.3g} GB/s" if speeds else ""
             parts.append(f"{len(copies)} copies arrived {way}{speed}")
+    if slow := slow_copies(facts):
+        parts.append(f"too slow: {len(slow)} of {total}")
     return Check(P2P_CHECK, "passed", "; ".join(parts))

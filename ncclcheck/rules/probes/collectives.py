@@ -1,36 +1,23 @@
-"""An all-reduce or a broadcast that hung, failed, gave wrong numbers or was slow."""
+"""An all-reduce or a broadcast that hung, failed or gave wrong numbers."""
 
 from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.probes import COLLECTIVES_CHECK, Collectives, Measurement
+from ncclcheck.model.probes import COLLECTIVES_CHECK, Collectives
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.sync import Rank
 from ncclcheck.model.words import upper
 from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.probes.links import PlannedSpeed, planned_speed
 from ncclcheck.rules.sync.progress import SIGNALS
 from ncclcheck.rules.sync.wording import STAGES, at_stage, how_it_died
 
 SOURCE = "The progress events, process states and stacks of the collectives probe."
-SLOW_FRACTION = 1 / 3
-"""Of NCCL's planning figure, which healthy machines also miss by a wide margin."""
-FEWEST_BYTES_JUDGED = 16 << 20
-"""The time of a smaller message is mostly latency and the CPU's scheduling."""
 
 
 def first_to_fail(collectives: Collectives) -> Rank | None:
     """A death goes before an exception, which is often only a peer's notice of it."""
     ended = [rank for rank in collectives.ranks if rank.state in ("dead", "failed")]
     return min(ended, key=lambda rank: (rank.state != "dead", rank.mismatch is None, rank.seconds), default=None)
-
-
-def is_slow(collectives: Collectives, planned: PlannedSpeed) -> bool:
-    return any(each.bus_gb_per_s < planned.gb_per_s * SLOW_FRACTION for each in large_enough(collectives))
-
-
-def large_enough(collectives: Collectives) -> list[Measurement]:
-    return [each for each in collectives.measurements if each.bytes >= FEWEST_BYTES_JUDGED]
 
 
 def _who(collectives: Collectives, rank: Rank) -> str:
@@ -66,20 +53,21 @@ def collectives_hang(facts: Facts) -> Iterator[Finding]:
     at_fault = frozen or [rank for rank in collectives.ranks if rank.state in ("busy", "not-started")]
     waiting = [rank for rank in collectives.ranks if rank.state == "waiting"] or collectives.ranks
     shown = at_fault or [rank for rank in waiting if not rank.waiting_for] or waiting
+    loading = bool(at_fault) and not frozen and all(rank.stage in ("start", "import") for rank in at_fault)
     if at_fault:
         title = f"{_who(collectives, shown[0])} of the collectives probe {'is frozen' if frozen else 'stalled'}"
-        blame = "The other ranks only wait for it."
+        blame = "It may read its packages from very slow storage." if loading else "The other ranks only wait for it."
     else:
         title = f"{len(collectives.ranks)} ranks of one program hang"
         blame = "Every rank is alive and has entered the call, so the path between them is the likeliest cause."
     yield Finding(
         severity="error",
-        confidence="proven" if at_fault else "possible",
+        confidence="proven" if at_fault and not loading else "possible",
         title=upper(f"{title} {_position(shown[0])}"),
         cause=f"Nothing advanced for {collectives.quiet_seconds:g} s. {blame}",
         ranks=[rank.index for rank in at_fault],
         evidence=[_seen(rank) for rank in shown[:3]],
-        fixes=[_read_the_log()],
+        fixes=[_read_the_log(), Fix("If it may only be slow, raise --timeout.", "both")],
         check=COLLECTIVES_CHECK,
     )
 
@@ -125,36 +113,3 @@ def collectives_wrong(facts: Facts) -> Iterator[Finding]:
             fixes=[Fix("Do not train here. Send this report to your provider, and ask for another machine.", "host")],
             check=COLLECTIVES_CHECK,
         )
-
-
-@rule("collectives-slow", source="nccl-tests doc/PERFORMANCE.md; NCCL src/graph/topo.h.")
-def collectives_slow(facts: Facts) -> Iterator[Finding]:
-    """The bus bandwidth is below a third of what NCCL plans with for the slowest link.
-
-    The reference is a planning figure and not a measurement, and the probe is brief, so this is never more than a note.
-    """
-    collectives = facts.collectives
-    if not collectives or not (planned := planned_speed(facts, collectives)) or not is_slow(collectives, planned):
-        return
-    detours = [name for name in collectives.transports if not name.startswith("P2P")]
-    bypassed = detours and planned.link.startswith("NVLink")
-    yield Finding(
-        severity="note",
-        confidence="possible",
-        title=f"Collectives are slow for {planned.link}",
-        cause=f"NCCL plans with about {planned.gb_per_s:.0f} GB/s for this link, which is a guide and no measurement. "
-        + (f"It used {', '.join(detours)} instead: see NCCL_P2P_DISABLE and NCCL_P2P_LEVEL." if bypassed else "")
-        + ("" if bypassed else "Another job or a busy CPU also lowers the figure."),
-        evidence=[
-            Evidence(each.operation, f"{each.bus_gb_per_s:.3g} GB/s bus bandwidth with {each.bytes >> 20} MiB")
-            for each in large_enough(collectives)
-        ],
-        fixes=[
-            Fix(
-                "Confirm it with nccl-tests on the idle machine.",
-                "container",
-                command=f"all_reduce_perf -b 64M -e 1G -f 2 -g {len(collectives.gpus)}",
-            )
-        ],
-        check=COLLECTIVES_CHECK,
-    )
