@@ -1,5 +1,6 @@
 """Turns `ncclras -f json` into the lines of its text form, which the rules read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -7,6 +8,9 @@ import msgspec
 
 from ncclcheck.logs import limits
 from ncclcheck.logs.streams import Content, Unreadable
+
+_MISSING_COMMA = re.compile(rb'("nvml_dev": *-?\d+)(?=\s*")')
+"""NCCL 2.28 leaves it out for every missing rank (src/ras/client_support.cc, jsonWriteMissingRank)."""
 
 
 class _Rank(msgspec.Struct):
@@ -32,8 +36,9 @@ class _Status(msgspec.Struct):
 
 
 def ras_as_text(content: Content) -> str:
+    answer = _MISSING_COMMA.sub(rb"\1,", content.whole_json(limits.RAS_BYTES, "ncclras's JSON"))
     try:
-        status = msgspec.json.decode(content.whole_json(limits.RAS_BYTES, "ncclras's JSON"), type=_Status)
+        status = msgspec.json.decode(answer, type=_Status)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Unreadable(f"looks like ncclras's JSON, but is not one whole answer: {error}") from error
     lines = (line for communicator in status.communicators for line in _describe(communicator))

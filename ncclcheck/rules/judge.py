@@ -15,6 +15,7 @@ from ncclcheck.rules.context.hits import under_ray
 from ncclcheck.rules.fixes import add_runtime_env, fit_to_framework, fit_to_launch
 from ncclcheck.rules.leftovers import leftovers
 from ncclcheck.rules.levels import above_info
+from ncclcheck.rules.nccl.suggesting import with_diagnostics
 from ncclcheck.rules.outlived import earlier_crash, soften_survived
 from ncclcheck.rules.timeline import Timeline, earlier, follows, is_raised
 from ncclcheck.rules.verified import apply_searches
@@ -92,6 +93,7 @@ def _apply_rules(rules: dict[str, Rule], facts: Facts) -> list[Finding]:
 
 def _found_by(rule: Rule, facts: Facts) -> Iterable[Finding]:
     found = rule.judge(facts) if rule.at_info else above_info(rule.judge, facts)
+    found = with_diagnostics(rule.id, found, facts)
     if not facts.launch:
         return found
     # It brings in the frameworks, which `doctor --quick` has no time for.

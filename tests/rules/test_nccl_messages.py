@@ -2,6 +2,11 @@
 
 import pytest
 
+from ncclcheck.logs.inputs import LogInput
+from ncclcheck.logs.reader import read_logs
+from ncclcheck.model.facts import Facts
+from ncclcheck.rules.catalogue import all_signatures
+from ncclcheck.rules.judge import judge
 from tests.rules.judging import findings_for
 
 TORCH = (
@@ -172,3 +177,47 @@ def test_an_xid_is_judged_by_its_code(code, name, severity):
     (finding,) = findings_for(f"[ 4711.000001] NVRM: Xid (PCI:0000:48:00): {code}, pid=79, name=python, Ch 00000008")
     assert (finding.id, finding.severity) == (name, severity)
     assert f"Xid {code} on 0000:48:00" in finding.title
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        (
+            "NCCL INFO socketFinalizeAccept from 192.0.2.7<4711>: wrong socket type (peer 3 != expected 4 -- peer "
+            "connected to wrong NCCL socket), discarding peer connection",
+            "nccl-networks-differ",
+        ),
+        ("NCCL INFO Wrong socket type from 192.0.2.7<4711> (peer 4 != expected 3 -- peer", "nccl-networks-differ"),
+        ("NCCL INFO Wrong socket type from 192.0.2.7<4711> (peer 5 != expected 1 -- peer", None),
+        ("NCCL INFO alloc.h:123 Cuda failure 1 'invalid argument'", None),
+        (
+            "init.cc:1339 NCCL WARN Detected mixed local Net device counts across ranks (min 7, max 8). Set "
+            "NCCL_IGNORE_NET_MISMATCH=1 to continue.",
+            "nodes-differ-rdma",
+        ),
+        ("NCCL INFO Detected mixed local Net device counts across ranks (min 7, max 8). Ignoring due to", None),
+        ("p2p.cc:301 NCCL WARN NET/IB : req 0/1 tag 0 peer 192.0.2.7<1> posted incorrect receive info", "nccl-warning"),
+        ("strongstream.cc:9 NCCL WARN NCCL cannot be captured in a graph if either it wasn't built", "nccl-warning"),
+    ],
+)
+def test_a_line_is_not_taken_for_its_look_alike(line, name):
+    assert [finding.id for finding in findings_for(f"n1:7:7 [0] {line}")] == ([name] if name else [])
+
+
+def test_an_older_libfabric_gets_the_variable_that_it_reads():
+    [found] = findings_for("As a result, the libfabric EFA provider is operating in\n")
+    assert found.fixes[0].env["RDMAV_FORK_SAFE"] == "1"
+
+
+@pytest.mark.parametrize("message", ["Unable to open device mlx5_0", "mlx5_3:1 Got async event : GID table change"])
+@pytest.mark.parametrize(
+    ("check", "nodes", "severity"),
+    [("collectives", None, "note"), ("collectives", 2, "warning"), (None, 1, "note"), (None, None, "warning")],
+)
+def test_one_node_needs_no_adapter(message, check, nodes, severity):
+    text = f"n1:7:7 [0] transport/net_ib.cc:190 NCCL WARN NET/IB : {message}\n"
+    if nodes:
+        text += "n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init START\n"
+        text += f"n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nRanks 2 nNodes {nodes} localRanks 1 localRank 0 MNNVL 0\n"
+    logs = read_logs([LogInput.from_bytes("rank0.log", text.encode(), check=check)], all_signatures())
+    assert [finding.severity for finding in judge(Facts(logs=logs))] == [severity]

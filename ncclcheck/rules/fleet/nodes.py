@@ -19,6 +19,7 @@ from ncclcheck.rules.fleet.readings import (
     usable_rdma_ports,
 )
 from ncclcheck.rules.fleet.wording import described, node_facts, node_names, odd_hosts, who_differs
+from ncclcheck.rules.nccl.diagnostics import adapters_diagnosed, differences_diagnosed, gpu_counts_diagnosed
 
 CHECK_NAME = "nodes-alike"
 CHOOSE_THE_NETWORK = ("NCCL_NET", "NCCL_IB_DISABLE")
@@ -109,6 +110,7 @@ def _named(facts: Facts, name: str) -> Reading | None:
     return next((each for each in differences(node_facts(facts), "gpu", "network") if each.name == name), None)
 
 
+@adapters_diagnosed
 @rule("nodes-differ-rdma", source="https://github.com/NVIDIA/nccl/issues/234 and 2428")
 def nodes_differ_rdma(facts: Facts) -> Iterator[Finding]:
     """The nodes can use different numbers of RDMA ports. It is an error if some can use none."""
@@ -145,6 +147,7 @@ def nodes_differ_packages(facts: Facts) -> Iterator[Finding]:
         yield _finding(readings, cause, [Fix("Run the nodes of each side from one image or environment.", "both")])
 
 
+@gpu_counts_diagnosed
 @rule("nodes-differ-gpus", source="PyTorch torch/distributed/run.py (--nproc-per-node)")
 def nodes_differ_gpus(facts: Facts) -> Iterator[Finding]:
     """The nodes have different numbers of working GPUs."""
@@ -179,6 +182,7 @@ def _has_own_rule(reading: Reading) -> bool:
     return reading.topic in ("nccl", "agreed-setting") or reading.name in (GPU_COUNT, MTU, RDMA_PORTS)
 
 
+@differences_diagnosed
 @rule("machines-differ", source="The readings of each machine.")
 def machines_differ(facts: Facts) -> Iterator[Finding]:
     """Machines differ in ways that need not break a job: driver, GPU model, topology, limits, interface, settings.

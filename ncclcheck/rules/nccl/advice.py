@@ -40,6 +40,7 @@ RDMA_OFF = Fix(
     {"NCCL_IB_DISABLE": "1"},
     cost="nothing on one node; much slower sockets between nodes",
 )
+LEAVE_ADAPTER_OUT = Fix("Or leave that adapter out, with NCCL_IB_HCA=^ and its name.", "both")
 NAME_INTERFACE = Fix(
     "On every node, set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the interface that the other nodes reach. "
     "To list them:",

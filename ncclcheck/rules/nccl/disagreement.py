@@ -1,20 +1,20 @@
 """How logs show that the processes of one group differ in cuMem, another setting or NCCL's version."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Communicator, LoggedProcess, Logs, Signature
+from ncclcheck.model.logs import Communicator, Hit, LoggedProcess, Logs, Signature
 from ncclcheck.model.report import Confidence, Evidence, Finding, Fix
 from ncclcheck.model.settings import CUMEM, MUST_AGREE
 from ncclcheck.model.versions import within
 from ncclcheck.model.words import listing
 from ncclcheck.rules.base import quote
-from ncclcheck.rules.message import live_hits
+from ncclcheck.rules.message import MOST_QUOTES, live_hits
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.groups import SYNC_CALL, is_weight_sync
-from ncclcheck.rules.nccl.reading import TROUBLE, finding, in_trouble, users_logs, version_of
+from ncclcheck.rules.nccl.reading import DIAG, TROUBLE, finding, in_trouble, reported, users_logs, version_of
 from ncclcheck.rules.nccl.sites import failures, from_driver_api, says
-from ncclcheck.rules.sides import log_side, said
+from ncclcheck.rules.sides import LogSide, log_side, said
 from ncclcheck.rules.sync.meaning import meaning
 
 VERSIONS_REFUSED = Signature(
@@ -22,10 +22,19 @@ VERSIONS_REFUSED = Signature(
     r"Mismatched NCCL version detected ?: rank (?P<a>\d+) version (?P<first>\d{4,6}) rank (?P<b>\d+) "
     r"version (?P<second>\d{4,6})",
 )
+DIAG_SETTING = Signature(
+    "diag/setting",
+    DIAG + r"NCCL environment: (?:mismatch across .* for (?P<name>NCCL_\w{1,60})"
+    r"|(?P<set>NCCL_\w{1,60})=(?P<value>.{0,256}) on rank\(s\) )",
+)
 # NCCL prints a setting when it first reads it. Every rank reads these before its group is complete.
 ALWAYS_READ = ("NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE")
 CUMEM_CAUSE = (
     "Ranks with cuMem on and ranks with it off share GPU buffers in different ways, and cannot open each other's."
+)
+SETTINGS_CAUSE = (
+    "Each end of a link reads its own settings and NCCL does not make them agree, so the ends can choose differently "
+    "and hang or fail."
 )
 SAME_NCCL = Fix(
     "Run all ranks from one environment, or install the same torch and nvidia-nccl version in each.", "both"
@@ -67,6 +76,52 @@ def _all_agree(logs: Logs) -> bool:
         for group in logs.communicators
         if group.members
     )
+
+
+def _make_alike(names: list[str]) -> list[Fix]:
+    return [
+        Fix(f"Give {', '.join(names)} one value on both sides, and restart both.", "both"),
+        Fix("Use NCCL's default on both sides, and restart both.", "both", dict.fromkeys(names)),
+    ]
+
+
+def _diagnosed(facts: Facts) -> dict[str, list[Hit]]:
+    """The settings that NCCL's diagnostics found to differ, unless all their values mean the same."""
+    by_name: dict[str, list[Hit]] = {}
+    for hit in reported(facts, DIAG_SETTING):
+        by_name.setdefault(hit.values.get("name") or hit.values["set"], []).append(hit)
+    for name in by_name.keys() & MUST_AGREE.keys():
+        values = {hit.values.get("value", "") for hit in by_name[name] if "set" in hit.values}
+        if len(values) > 1 and len({meaning(name, None if each == "(unset)" else each) for each in values}) == 1:
+            del by_name[name]
+    return by_name
+
+
+def _disagree_on(
+    counts: Callable[[str], bool], cause: str, fixes: Sequence[Fix] = (), harmless: bool = False
+) -> LogSide:
+    def judge(facts: Facts) -> Iterator[Finding]:
+        if differing := {name: hits for name, hits in _diagnosed(facts).items() if counts(name)}:
+            yield Finding(
+                severity="note" if harmless else "error" if in_trouble(facts) else "warning",
+                confidence="likely",
+                title=f"The ranks of one group disagree on {listing(list(differing))}",
+                cause=cause,
+                evidence=[quote(hit.place) for hits in differing.values() for hit in hits][:MOST_QUOTES],
+                fixes=list(fixes) or _make_alike(list(differing)),
+            )
+
+    return LogSide(judge, (DIAG_SETTING, *TROUBLE))
+
+
+CUMEM_DIAGNOSED = _disagree_on(lambda name: name == CUMEM, CUMEM_CAUSE, [advice.CUMEM_ON, advice.CUMEM_OFF])
+SETTINGS_DIAGNOSED = _disagree_on(lambda name: name != CUMEM and name in MUST_AGREE, SETTINGS_CAUSE)
+OTHER_SETTINGS_DIAGNOSED = _disagree_on(
+    lambda name: name not in MUST_AGREE,
+    "These may differ, as a node's interface or log file does. Look here if only some ranks fail.",
+    [Fix("Then give every rank the same value.", "both")],
+    harmless=True,
+)
 
 
 @log_side(*TROUBLE, SYNC_CALL)
@@ -131,13 +186,9 @@ def settings_differ(facts: Facts) -> Iterator[Finding]:
                 severity="error" if not any(member.complete for member in group.members) else "warning",
                 confidence="possible",
                 title=f"The ranks of one group disagree on {', '.join(differing)}",
-                cause="Each end of a link reads its own settings and NCCL does not compare them, so the ends can "
-                "choose differently and hang or fail.",
+                cause=SETTINGS_CAUSE,
                 evidence=[evidence for values in differing.values() for evidence in values.values()],
-                fixes=[
-                    Fix(f"Give {', '.join(differing)} one value on both sides, and restart both.", "both"),
-                    Fix("Use NCCL's default on both sides, and restart both.", "both", dict.fromkeys(differing)),
-                ],
+                fixes=_make_alike(list(differing)),
             )
             return
 

@@ -1,4 +1,4 @@
-"""Failing GPUs, from CUDA's errors, nvidia-smi and the kernel's Xid reports."""
+"""Failing GPUs, from CUDA's errors, nvidia-smi, NCCL's diagnostics and the kernel's Xid reports."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,19 @@ from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.message import live_hits, message_rule
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import cuda_says, finding, not_info
+from ncclcheck.rules.nccl.reading import DIAG, TROUBLE, cuda_says, finding, in_trouble, not_info, reported
 from ncclcheck.rules.sides import log_side, said
 
 XID = Signature("xid", r"NVRM: Xid \((?:PCI:)?(?P<gpu>[0-9A-Fa-f:.]+)[^)]*\): (?P<code>\d{1,3})\b")
+DIAG_XID = Signature("diag/xid", DIAG + r"Xid (?P<code>\d{1,3}) detected .*? on (?P<gpu>host [\w.-]*\w)")
+XIDS = (XID, DIAG_XID)
+DIAG_ECC = Signature("diag/ecc", DIAG + r"ECC: (?P<kind>(?:un)?corrected) volatile errors ")
+DIAG_SXID = Signature("diag/sxid", DIAG + r"SXid \d+ detected .*?driver reported (?P<fatal>Fatal)?")
+DIAG_LINKS = Signature(
+    "diag/nvlink",
+    DIAG + r"NVLink: (?:link-count mismatch|inconsistent link speeds"
+    r"|inactive link\(s\) on rank\(s\) \{(?P<ranks>[^}]*)\}(?: \(N=(?P<count>\d{1,9})\))? across (?P<size>\d{1,9}))",
+)
 ECC_ERROR = Signature("ecc-error", cuda_says("uncorrectable ECC error encountered"))
 OFF_THE_BUS = Signature(
     "gpu-unreachable",
@@ -34,21 +43,23 @@ RESET = Fix("Ask your provider to reset the GPU or reboot the host, and to repla
 
 
 def _xids(facts: Facts, *codes: int) -> list[Hit]:
-    return [hit for hit in facts.logs.found(XID) if int(hit.values["code"]) in codes] if facts.logs else []
+    return [hit for hit in reported(facts, *XIDS) if int(hit.values["code"]) in codes]
 
 
 def _which(hits: list[Hit]) -> str:
     """Such as " (Xid 48, 94 on 0000:19:00)", or nothing if no hit is an Xid."""
-    xids = [hit.values for hit in hits if hit.signature == XID.name]
+    xids = [hit.values for hit in hits if "code" in hit.values]
     codes = ", ".join(sorted({xid["code"] for xid in xids}, key=int))
     gpus = ", ".join(sorted({xid["gpu"] for xid in xids})[:4])
     return f" (Xid {codes} on {gpus})" if xids else ""
 
 
-@log_side(XID, ECC_ERROR)
+@log_side(*XIDS, ECC_ERROR, DIAG_ECC)
 def memory_errors(facts: Facts) -> Iterator[Finding]:
-    fatal = _xids(facts, *UNCORRECTED, *REMAP_FAILED) + live_hits(facts, ECC_ERROR)
-    wear = _xids(facts, *WEAR)
+    counted = reported(facts, DIAG_ECC)
+    uncorrected = [hit for hit in counted if hit.values["kind"] == "uncorrected"]
+    fatal = _xids(facts, *UNCORRECTED, *REMAP_FAILED) + live_hits(facts, ECC_ERROR) + uncorrected
+    wear = _xids(facts, *WEAR) + counted
     if fatal:
         cause = (
             "This is a hardware fault. The process that touched the memory dies, the others wait for it, and the bad "
@@ -62,7 +73,7 @@ def memory_errors(facts: Facts) -> Iterator[Finding]:
         yield finding(facts, wear, "likely", f"A GPU's memory shows wear{_which(wear)}", cause, [RESET], "warning")
 
 
-@log_side(XID, OFF_THE_BUS)
+@log_side(*XIDS, OFF_THE_BUS)
 def gpu_lost(facts: Facts) -> Iterator[Finding]:
     if hits := _xids(facts, *FELL_OFF) + live_hits(facts, OFF_THE_BUS):
         cause = (
@@ -73,16 +84,27 @@ def gpu_lost(facts: Facts) -> Iterator[Finding]:
         yield finding(facts, hits, "likely", title, cause, [advice.OTHER_NODE, RESET])
 
 
-@log_side(XID, NVLINK_ERROR)
+def _on_every_rank(hit: Hit) -> bool:
+    """Cards without a bridge have inactive links too."""
+    seen = hit.values
+    return "ranks" in seen and int(seen.get("count", seen["ranks"].count(",") + 1)) == int(seen["size"])
+
+
+@log_side(*XIDS, NVLINK_ERROR, DIAG_SXID, DIAG_LINKS, *TROUBLE)
 def nvlink_failed(facts: Facts) -> Iterator[Finding]:
     said_so = [hit for hit in live_hits(facts, NVLINK_ERROR) if not_info(facts, hit)]
-    if hits := _xids(facts, *NVLINK) + said_so:
+    switches = reported(facts, DIAG_SXID)
+    fixes = [advice.OTHER_NODE, RESET, advice.P2P_OFF]
+    if hits := _xids(facts, *NVLINK) + said_so + [hit for hit in switches if "fatal" in hit.values]:
         cause = "A link between GPUs, or an NVSwitch, reported a hardware fault or no longer offers P2P."
-        fixes = [advice.OTHER_NODE, RESET, advice.P2P_OFF]
         yield finding(facts, hits, "likely", f"An NVLink has failed{_which(hits)}", cause, fixes)
+    elif hits := [hit for hit in reported(facts, DIAG_LINKS) if not _on_every_rank(hit)] + switches:
+        cause = "Collectives run at the slowest GPU's speed, and NCCL may find no route over a broken link."
+        severity: Severity = "error" if in_trouble(facts) else "warning"
+        yield finding(facts, hits, "possible", "Some NVLinks are down, slow or have had errors", cause, fixes, severity)
 
 
-@log_side(XID)
+@log_side(*XIDS)
 def firmware_stuck(facts: Facts) -> Iterator[Finding]:
     if hits := _xids(facts, *FIRMWARE):
         cause = "Its GSP or another of its controllers stopped answering the driver. Programs that use it hang or fail."
@@ -94,17 +116,20 @@ def firmware_stuck(facts: Facts) -> Iterator[Finding]:
     "xid-reported",
     source="NVIDIA open-gpu-kernel-modules, src/common/sdk/nvidia/inc/nverror.h",
     depth=Depth.SYMPTOM,
-    signatures=(XID,),
+    signatures=XIDS,
     example="NVRM: Xid (PCI:0000:07:00): 31, pid=7, name=python, Ch 00000008, MMU Fault: faulted @ 0x7f00_7dbecc00",
     near_miss="NVRM: loading NVIDIA UNIX x86_64 Kernel Module  570.86.15",
 )
 def xid_reported(facts: Facts) -> Iterator[Finding]:
-    """The kernel log has an Xid that does not by itself mean faulty hardware.
+    """The kernel log has an Xid that no other rule knows, or that does not by itself mean faulty hardware.
 
     13, 31 and 43 are usually a program's own bad memory access, and 45 is the clean-up after a process was ended.
     """
-    unknown = [hit for hit in facts.logs.found(XID) if int(hit.values["code"]) not in KNOWN] if facts.logs else []
-    if unknown:
+    unknown = [hit for hit in reported(facts, *XIDS) if int(hit.values["code"]) not in KNOWN]
+    if hits := [hit for hit in unknown if "recommends resetting" in hit.place.text]:
+        cause = "NVIDIA's catalogue of Xids says that the GPU needs a reset."
+        yield finding(facts, hits, "likely", f"A GPU has failed{_which(hits)}", cause, [advice.OTHER_NODE, RESET])
+    elif unknown:
         cause = "No rule knows this code. Some are harmless, and some need the GPU to be reset."
         fixes = [Fix("Look it up at https://docs.nvidia.com/deploy/xid-errors/.", "host"), advice.DOCTOR]
         yield finding(

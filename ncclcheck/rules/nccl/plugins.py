@@ -83,11 +83,15 @@ efa_forked = message_rule(
     "efa-fork-unsafe",
     "libfabric ended a process that forked while EFA held its memory.",
     source="libfabric prov/efa/src/efa_fork_support.c; aws-ofi-nccl doc/efa-env-var.md",
-    messages=[r"As a result, the Libfabric EFA provider is operating in"],
+    messages=[r"As a result, the [Ll]ibfabric EFA provider is operating in"],
     title="A process forked while EFA was in use, and libfabric aborted it",
     cause="Before Linux 5.15, a fork can damage memory that the adapter has registered. Data loaders fork.",
     fixes=[
-        Fix("Turn libfabric's fork support on.", "both", {"FI_EFA_FORK_SAFE": "1", "FI_EFA_USE_HUGE_PAGE": "0"}),
+        Fix(
+            "Turn libfabric's fork support on. Its older releases read only RDMAV_FORK_SAFE.",
+            "both",
+            {"FI_EFA_FORK_SAFE": "1", "RDMAV_FORK_SAFE": "1", "FI_EFA_USE_HUGE_PAGE": "0"},
+        ),
         Fix("Or load data in the main process (num_workers=0).", "trainer"),
     ],
     example="As a result, the Libfabric EFA provider is operating in",

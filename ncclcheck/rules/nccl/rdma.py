@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
-from ncclcheck.model.report import Finding, Fix
+from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.message import live_hits, message_rule
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import TROUBLE, finding, in_trouble, not_info, not_passed_over
+from ncclcheck.rules.nccl.diagnostics import IOMMU_SUSPECT, PORT_INACTIVE, TOPOLOGY_UNFIT
+from ncclcheck.rules.nccl.reading import TROUBLE, finding, in_trouble, not_info, not_passed_over, passed_on_one_node
+from ncclcheck.rules.sides import also_in_logs
 from ncclcheck.rules.timeline import NEEDS_PEERS
 
 COMPLETION = Signature(
@@ -47,21 +49,29 @@ def _completions(facts: Facts) -> dict[int, list[Hit]]:
     return by_status
 
 
+def _unless_unneeded(facts: Facts, hits: list[Hit]) -> Severity:
+    return "note" if passed_on_one_node(facts, hits) else "warning"
+
+
 def _a_process_raised(facts: Facts) -> bool:
     """An error of its own, so that it may be the peer that stopped answering."""
     errors = facts.logs.exceptions if facts.logs else []
     return any(not each.harmless and not re.search(NEEDS_PEERS, f"{each.type} {each.summary}") for each in errors)
 
 
+@also_in_logs(
+    TOPOLOGY_UNFIT,
+    IOMMU_SUSPECT,
+    example="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=4 opcode=0 len=0 vendor err 81",
+    near_miss="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=12 opcode=0 len=0 vendor err 129",
+)
 @rule(
     "gpudirect-blocked",
     source="NCCL src/transport/net_ib (ncclIbTest), and its troubleshooting guide on ACS",
     signatures=(COMPLETION,),
-    example="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=4 opcode=0 len=0 vendor err 81",
-    near_miss="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=12 opcode=0 len=0 vendor err 129",
 )
 def gpudirect_blocked(facts: Facts) -> Iterator[Finding]:
-    """An RDMA transfer ended with a local protection error, status 4."""
+    """An RDMA transfer ended with a local protection error, status 4, or NCCL's diagnostics expect one."""
     if hits := _completions(facts).get(LOCAL_PROTECTION):
         cause = (
             "Status 4 is a local protection error. It usually means that PCIe ACS or the IOMMU blocks GPUDirect RDMA."
@@ -108,19 +118,22 @@ def rdma_transfer_failed(facts: Facts) -> Iterator[Finding]:
     yield result
 
 
+@also_in_logs(
+    PORT_INACTIVE,
+    example="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : port error",
+    near_miss="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : client reregistration",
+)
 @rule(
     "rdma-link-down",
     source="NCCL src/transport/net_ib (ncclIbAsyncThreadMain)",
     signatures=(LINK_EVENT, *TROUBLE, COMPLETION),
-    example="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : port error",
-    near_miss="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : client reregistration",
 )
 def rdma_link_down(facts: Facts) -> Iterator[Finding]:
     """An RDMA port went down or its adapter failed during the run. It is an error only if NCCL then failed."""
     if hits := live_hits(facts, LINK_EVENT):
         failed = in_trouble(facts) or bool(_completions(facts))
         cause = "The adapter reported it, so transfers over that port stop. A cable or switch port is the usual reason."
-        fixes = [advice.OTHER_NODE, Fix("Or leave that adapter out, with NCCL_IB_HCA=^ and its name.", "both")]
+        fixes = [advice.OTHER_NODE, advice.LEAVE_ADAPTER_OUT]
         title = "An InfiniBand or RoCE link failed during the run"
         if any(re.search("catastrophic|device fatal", hit.place.text) for hit in hits):
             title = "An InfiniBand or RoCE adapter had a fatal error"
@@ -132,12 +145,12 @@ def rdma_link_down(facts: Facts) -> Iterator[Finding]:
     "rdma-device-not-opened",
     source="NCCL src/transport/net_ib (ncclIbInit)",
     depth=Depth.SYMPTOM,
-    signatures=(NOT_OPENED,),
+    signatures=(NOT_OPENED, *TROUBLE),
     example="n1:7:7 [0] transport/net_ib.cc:190 NCCL WARN NET/IB : Unable to open device mlx5_0",
     near_miss="n1:7:7 [0] NCCL INFO NET/IB : No device found.",
 )
 def adapter_not_opened(facts: Facts) -> Iterator[Finding]:
-    """NCCL lists an RDMA adapter that it may not open, and leaves it out."""
+    """NCCL lists an RDMA adapter that it may not open, and leaves it out. On one node that is only a note."""
     if hits := live_hits(facts, NOT_OPENED):
         cause = (
             "A container sees all of the host's adapters in /sys, but can open only those in its /dev/infiniband. NCCL "
@@ -145,18 +158,21 @@ def adapter_not_opened(facts: Facts) -> Iterator[Finding]:
         )
         fixes = [Fix("Give the container /dev/infiniband.", "container"), CHOOSE_PORTS, advice.RDMA_OFF]
         title = f"NCCL cannot open the RDMA adapter {hits[0].values['name']}"
-        yield finding(facts, hits, "likely", title, cause, fixes, "warning")
+        yield finding(facts, hits, "likely", title, cause, fixes, _unless_unneeded(facts, hits))
 
 
 @rule(
     "roce-address-changed",
     source="NCCL src/transport/net_ib (ncclIbAsyncThreadMain)",
-    signatures=(GID_CHANGED, COMPLETION),
+    signatures=(GID_CHANGED, COMPLETION, *TROUBLE),
     example="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : GID table change",
     near_miss="n1:7:7 [0] NCCL INFO NCCL_IB_GID_INDEX set by environment to 3.",
 )
 def roce_address_changed(facts: Facts) -> Iterator[Finding]:
-    """An adapter's GID table changed during the run. It is an error only if a transfer then failed."""
+    """An adapter's GID table changed during the run. It is an error only if a transfer then failed.
+
+    On one node it is a note.
+    """
     if hits := [hit for hit in live_hits(facts, GID_CHANGED) if not_info(facts, hit)]:
         cause = (
             "An address was added to the adapter or taken off, as when a container starts or a lease is renewed. A "
@@ -167,7 +183,8 @@ def roce_address_changed(facts: Facts) -> Iterator[Finding]:
             Fix("Ask your provider what changes the adapter's addresses, and whether its link flaps.", "host"),
         ]
         title = "A RoCE adapter's GID table changed during the run"
-        yield finding(facts, hits, "possible", title, cause, fixes, "error" if _completions(facts) else "warning")
+        severity = "error" if _completions(facts) else _unless_unneeded(facts, hits)
+        yield finding(facts, hits, "possible", title, cause, fixes, severity)
 
 
 rdma_setup_failed = message_rule(
@@ -181,7 +198,6 @@ rdma_setup_failed = message_rule(
         r"NET/IB ?: (?:Attempted to (?:connect|merge) incompatible devices|Remote \w+ device is incompatible)",
         r"Call to ibv_(?:query_gid|query_port) failed",
         r"NET/IB ?: Can't merge net devices with different link_layer",
-        r"Detected mixed local Net device counts across ranks .{0,40}Set NCCL_IGNORE_NET_MISMATCH",
     ],
     title="NCCL cannot connect over the InfiniBand or RoCE adapters that it chose",
     cause="It uses every active adapter, also those on another network or of another kind. On RoCE, the GID index must "

@@ -24,6 +24,8 @@ CUDA_FAILURE = Signature(
     r"Cuda failure (?:(?P<code>\d{1,4}) )?'(?P<error>[^']{1,200})(?:'|$)",
 )
 TROUBLE = (NCCL_ERROR, TIMED_OUT, CUDA_FAILURE)
+DIAG = r"NCCL DIAG \[INFO\] +"
+"""How a line of NCCL's diagnostics starts if its check did not pass."""
 
 
 def cuda_says(errors: str) -> str:
@@ -33,6 +35,11 @@ def cuda_says(errors: str) -> str:
         r"|CUDA(?:Runtime|Driver)Error|(?i:cuda runtime error)|[Ff]ailed to initialize CUDA:"
     )
     return rf"(?:{reporters}).{{0,160}}?(?:{errors})"
+
+
+def reported(facts: Facts, *signatures: Signature) -> list[Hit]:
+    """The hits of a report on the machine, which holds whether or not the run went on."""
+    return [hit for hit in facts.logs.found(*signatures) if hit.part != "code"] if facts.logs else []
 
 
 def users_logs(facts: Facts) -> Logs | None:
@@ -82,6 +89,15 @@ def hosts_of(logs: Logs, group: Communicator) -> set[str]:
 
 def spans_nodes(logs: Logs, group: Communicator) -> bool:
     return (group.nodes or 0) > 1 or (group.id is not None and len(hosts_of(logs, group)) > 1)
+
+
+def passed_on_one_node(facts: Facts, hits: Sequence[Hit]) -> bool:
+    """Whether nothing failed where these were printed, and no network was needed."""
+    logs = facts.logs or Logs()
+    is_known = all(hit.place.source in logs.of_probes for hit in hits) or (
+        bool(logs.communicators) and all(group.nodes == 1 for group in logs.communicators)
+    )
+    return is_known and not any(spans_nodes(logs, group) for group in logs.communicators) and not in_trouble(facts)
 
 
 def version_of(facts: Facts, name: str) -> str | None:

@@ -124,7 +124,10 @@ networks_differ = message_rule(
     "nccl-networks-differ",
     "A rank that chose InfiniBand connected to one that chose sockets.",
     source="NCCL src/misc/socket.cc (socketFinalizeAccept), src/include/socket.h (ncclSocketType)",
-    messages=[r"socketFinalizeAccept(?: from \S+)?: wrong type (?:3 != 4|4 != 3)"],
+    messages=[
+        r"socketFinalizeAccept(?: from \S+)?: wrong type (?:3 != 4|4 != 3)",
+        r"[Ww]rong socket type(?: from \S+)? \(peer (?:3 != expected 4|4 != expected 3)\b",
+    ],
     explains=("sockets-instead-of-rdma",),
     title="The nodes chose different networks: InfiniBand on one, sockets on another",
     cause="Each rank chooses alone, and falls back to sockets where it finds no active adapter or no libibverbs. "
@@ -133,6 +136,7 @@ networks_differ = message_rule(
         advice.RDMA_OFF,
         Fix("Or make RDMA work on every node. This must list an active port:", "container", command="ibv_devinfo"),
     ],
+    at_info="NCCL 2.30.7 and later note it at INFO and drop the connection, and the group then waits for ever.",
     example="n1:7:7 [0] misc/socket.cc:441 NCCL WARN socketFinalizeAccept: wrong type 3 != 4",
     near_miss="n1:7:7 [0] misc/socket.cc:441 NCCL WARN socketFinalizeAccept: wrong type 1 != 2",
 )

@@ -26,7 +26,7 @@ transfer_sizes_differ = message_rule(
     source="NCCL src/transport/net_socket.cc (ncclNetSocketTest), src/transport/net_ib (ncclIbIsend)",
     messages=[
         r"NET/Socket ?: (?:peer \S+ )?message truncated ?:",
-        r"NET/IB ?: .{0,120}(?:collective mismatch error|posted incorrect receive info)",
+        r"NET/IB ?: .{0,120}collective mismatch error",
     ],
     title="The ranks disagree on the size of a transfer",
     cause="They made different calls (a tensor's shape, dtype or place in the order), or they differ in NCCL_ALGO, "
@@ -91,11 +91,10 @@ comm_id_invalid = message_rule(
 capture_refused = message_rule(
     "nccl-capture-refused",
     "NCCL refused to be part of a CUDA graph.",
-    source="NCCL src/group.cc, src/enqueue.cc, src/misc/strongstream.cc",
+    source="NCCL src/group.cc, src/enqueue.cc",
     messages=[
         r"Either none or all communicators in a ncclGroup\(\) can be CUDA graph captured",
         r"Streams given to a communicator within a NCCL group must either be all uncaptured",
-        r"NCCL cannot be captured in a graph if",
         r"Cuda failure (?:\d+ )?'operation not permitted when stream is capturing",
     ],
     title="An NCCL call cannot be captured in this CUDA graph",

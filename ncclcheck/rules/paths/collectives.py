@@ -6,6 +6,7 @@ from ncclcheck.model.cluster import BANDWIDTH_CHECK, COLLECTIVE_CHECK, PairTest
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.nccl.diagnostics import bandwidth_diagnosed
 from ncclcheck.rules.paths.layers import Paths, blamed, failed
 from ncclcheck.rules.paths.wording import MOST_EVIDENCE, hosts, named, paths_of
 from ncclcheck.rules.sync.wording import STAGES
@@ -63,6 +64,7 @@ def node_collective_failed(facts: Facts) -> Iterator[Finding]:
     )
 
 
+@bandwidth_diagnosed
 @rule("node-slow", source=SOURCE)
 def node_slow(facts: Facts) -> Iterator[Finding]:
     """Some pairs of nodes are much slower than the rest.

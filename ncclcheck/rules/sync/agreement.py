@@ -12,7 +12,14 @@ from ncclcheck.model.versions import within
 from ncclcheck.rules.base import quote, rule
 from ncclcheck.rules.job.differences import ONE_NCCL, cumem_apart, libraries_apart, make_alike, settings_apart
 from ncclcheck.rules.nccl.advice import CUMEM_OFF, CUMEM_ON
-from ncclcheck.rules.nccl.disagreement import TRUNCATED, cumem_differs, settings_differ, versions_differ
+from ncclcheck.rules.nccl.disagreement import (
+    CUMEM_DIAGNOSED,
+    SETTINGS_DIAGNOSED,
+    TRUNCATED,
+    cumem_differs,
+    settings_differ,
+    versions_differ,
+)
 from ncclcheck.rules.server import disagreeing
 from ncclcheck.rules.sides import also_in_job, also_in_logs, also_on_server
 from ncclcheck.rules.sync.meaning import meaning
@@ -70,6 +77,7 @@ def _why_sides_differ(facts: Facts, name: str) -> str:
 
 @also_on_server(disagreeing.cumem_differs)
 @also_in_logs(
+    CUMEM_DIAGNOSED,
     cumem_differs,
     example="n1:7:7 [0] transport/p2p.cc:298 NCCL WARN Cuda failure 'invalid argument'",
     near_miss="n1:7:7 [0] transport/nvls.cc:254 NCCL WARN Cuda failure 1 'invalid argument'",
@@ -106,6 +114,7 @@ def cumem_mismatch(facts: Facts) -> Iterator[Finding]:
 
 
 @also_in_logs(
+    SETTINGS_DIAGNOSED,
     settings_differ,
     example="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init START\n"
     "n1:7:7 [0] NCCL INFO NCCL_P2P_DISABLE set by environment to 1.\n"
