@@ -11,7 +11,10 @@ import os
 import sys
 import time
 from ctypes import byref, c_char_p, c_int, c_size_t, create_string_buffer
-from typing import Any
+
+TYPE_CHECKING = False  # Importing typing would take a sixth of this script's time.
+if TYPE_CHECKING:
+    from typing import Any
 
 COMPUTE_CAPABILITY_MAJOR = 75
 COMPUTE_CAPABILITY_MINOR = 76
@@ -77,7 +80,7 @@ def main() -> None:
         driver = Driver()
     except OSError as error:
         emit(problem={"call": "dlopen", "outcome": "missing", "text": str(error)})
-        return
+        os._exit(0)
     emit(driver={"libcuda": loaded_file()})
     version, count = c_int(), c_int()
     if driver.answers("cuDriverGetVersion", byref(version)) and version.value:

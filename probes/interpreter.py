@@ -10,8 +10,11 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Iterator
-from typing import Any
+
+TYPE_CHECKING = False  # Importing typing would take a tenth of this script's time.
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
 
 WANTED = re.compile(
     r"torch|vllm|verifiers|trl|prime-rl|openrlhf|skyrl(-train)?|sglang|slime|verl|rllm|nemo-rl|ray|transformers"
@@ -36,7 +39,7 @@ def lines_of(path: str) -> Iterator[str]:
         return
 
 
-def metadata_files(wanted: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+def metadata_files() -> Iterator[tuple[str, str]]:
     """Each wanted distribution's name and metadata, in the order of sys.path."""
     for folder in sys.path:
         try:
@@ -44,11 +47,13 @@ def metadata_files(wanted: re.Pattern[str]) -> Iterator[tuple[str, str]]:
         except OSError:
             continue
         for entry in entries:
-            stem, suffix = os.path.splitext(entry)
-            name = normalise(stem.partition("-")[0]) if suffix in (".dist-info", ".egg-info") else ""
-            if wanted.fullmatch(name):
+            if not entry.endswith((".dist-info", ".egg-info")):
+                continue
+            stem, _, suffix = entry.rpartition(".")
+            name = normalise(stem.partition("-")[0])
+            if WANTED.fullmatch(name) or CUDA_WHEELS.fullmatch(name):
                 path = os.path.join(folder, entry)
-                inside = "METADATA" if suffix == ".dist-info" else "PKG-INFO"
+                inside = "METADATA" if suffix == "dist-info" else "PKG-INFO"
                 yield name, os.path.join(path, inside) if os.path.isdir(path) else path
 
 
@@ -89,15 +94,15 @@ def torch_build() -> dict[str, str]:
 def read_packages() -> dict[str, Any]:
     packages: dict[str, str] = {}
     requirements: dict[str, list[str]] = {}
-    for name, path in metadata_files(WANTED):
+    wheels: dict[str, str] = {}
+    for name, path in metadata_files():
         version, required = read_metadata(path)
-        if version and name not in packages:
+        if CUDA_WHEELS.fullmatch(name):
+            wheels.setdefault(name, version or "unknown")
+        elif version and name not in packages:
             packages[name] = version
             if required:
                 requirements[name] = required
-    wheels: dict[str, str] = {}
-    for name, path in metadata_files(CUDA_WHEELS):
-        wheels.setdefault(name, read_metadata(path)[0] or "unknown")
     build = torch_build()
     if "__version__" in build:
         packages["torch"] = build["__version__"]
@@ -196,6 +201,7 @@ def main() -> None:
         return
     print(json.dumps(read_packages()), flush=True)
     print(json.dumps(read_libraries()), flush=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from ncclcheck.commands.conclude import counted, make_report, search_verdict, untested
 from ncclcheck.commands.hardware import why_no_gpus
 from ncclcheck.commands.machine import driver_timeout, read_machine_and_launch
-from ncclcheck.commands.node_checks import node_checks
 from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import not_judged
 from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.node.read import read_health_again
 from ncclcheck.node.waking import driver_kept_awake
-from ncclcheck.rules.judge import judge
 
 
 def doctor(
@@ -37,6 +35,10 @@ def doctor(
             facts, probed = run_probes(options, facts, only, skip, on_progress)
             assert facts.node
             read_health_again(facts.node, options.root, time.monotonic() - began, driver_timeout(options))
+
+    # Imported late, so that the children which read the machine start sooner.
+    from ncclcheck.commands.node_checks import node_checks
+    from ncclcheck.rules.judge import judge
 
     findings = judge(facts)
     unjudged = not_judged(facts.launch)

@@ -16,7 +16,7 @@ from ncclcheck.node.child import child, contents, scratch_file
 from ncclcheck.node.silence import Silence
 
 DEFAULT_TIMEOUT = 20.0
-POLL_SECONDS = 0.004
+POLL_SECONDS = 0.002
 LONG_SILENCE_SECONDS = 1.5
 LONG_POLL_SECONDS = 0.05
 MOST_BYTES = 4 << 20

@@ -23,11 +23,13 @@ def read_node(
     expected_gpus: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     on_progress: Callable[[str], None] = lambda _: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Node:
     """Read this machine, with /sys, /proc, /etc and /dev taken from under `root`.
 
     `python` is the interpreter that asks CUDA, by default ours. Without `survey`, only what a rehearsal needs is
     read. A call into the driver that takes more than `timeout` seconds counts as a hang, unless it wakes the GPUs.
+    `meanwhile` is called once the children have started, for work that need not wait for them.
     """
     if not os.path.isdir(root):
         raise UsageError(f"--root {root} is not a folder.")
@@ -42,6 +44,7 @@ def read_node(
         resolver = children.enter_context(query(own_script("ask_resolver.py", unresolved))) if unresolved else None
 
         _read_files(node, root)
+        meanwhile()
         nvml_answer, cuda_answer = driver_answers(nvml, cuda, timeout, on_progress)
         if not cuda_answer.events and python:
             # The interpreter under test is broken, which says nothing about the driver.

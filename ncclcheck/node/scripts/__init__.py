@@ -1,1 +1,1 @@
-"""Scripts for calls that may never return. They run in a bare child of our own Python and are never imported."""
+"""Scripts for calls that may never return. They run in a bare child of our own Python."""

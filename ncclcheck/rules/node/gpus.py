@@ -167,7 +167,7 @@ def compute_mode(facts: Facts) -> Iterator[Finding]:
     """A GPU admits one process only, or none.
 
     In exclusive mode a trainer and a server cannot share a GPU, which rules out colocation; one process for each GPU
-    still works. In prohibited mode nothing runs.
+    still works, and it is only a note once such a layout has been rehearsed. In prohibited mode nothing runs.
     """
     node = facts.node
     prohibited = [gpu for gpu in our_gpus(node) if gpu.compute_mode == "prohibited"]
@@ -176,9 +176,11 @@ def compute_mode(facts: Facts) -> Iterator[Finding]:
     if not node or not gpus or not (node.surveyed or prohibited == our_gpus(node)):
         return
     command = f"sudo nvidia-smi -i {','.join(str(gpu.index) for gpu in gpus)} -c DEFAULT"
+    rehearsed = facts.sync is not None and facts.sync.outcome == "passed" and facts.sync.backend != "gloo"
+    harmless = rehearsed and facts.layout is not None and bool(facts.layout.world_size)
     apart = [Fix("Give every trainer and server process a GPU of its own.", "both")]
     yield Finding(
-        severity="error" if prohibited else "warning",
+        severity="error" if prohibited else "note" if harmless else "warning",
         confidence="proven",
         title=f"The compute mode of {name_gpus(gpus)} admits {'no process' if prohibited else 'only one process'}",
         cause="No CUDA program can run there."
