@@ -29,7 +29,7 @@ def probe_collectives(options: Options, facts: Facts, on_progress: OnProgress) -
         "gloo" if on_cpu else _gpu_backend(options, facts),
         [] if on_cpu else common.gpus_to_probe(options, facts),
         facts.interpreters["trainer"],
-        common.environment(options, facts, "trainer"),
+        common.collectives_environment(options, facts),
         Patience.on(facts, options.timeout, options.hurried),
         on_progress,
     )

@@ -16,7 +16,7 @@ from ncclcheck.model.logs import Logs
 from ncclcheck.model.node import Node
 from ncclcheck.model.report import Check
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.trials.environment import overlay, probe_changes
+from ncclcheck.trials.environment import overlay, probe_changes, with_diagnostics
 
 
 def gpus_to_probe(options: Options, facts: Facts) -> list[int]:
@@ -51,6 +51,13 @@ def skipped(name: str, reason: str, facts: Facts) -> Outcome:
 def environment(options: Options, facts: Facts, side: Side) -> dict[str, str]:
     user = options.server_env if side == "server" else options.trainer_env
     return overlay(os.environ, probe_changes(user, (facts.node or Node()).nccl_conf))
+
+
+def collectives_environment(options: Options, facts: Facts) -> dict[str, str]:
+    env = environment(options, facts, "trainer")
+    # Over a link that hangs, NCCL's own test may hang too, and would pass for a slow start.
+    a_copy_hung = facts.p2p is not None and any(copy.result == "hung" for copy in facts.p2p.copies)
+    return env if a_copy_hung else with_diagnostics(env, (facts.node or Node()).nccl_conf)
 
 
 def logs_of(check: str, outputs: Mapping[str, bytes]) -> Logs:

@@ -37,7 +37,10 @@ def probe_mapping(options: Options, facts: Facts, on_progress: OnProgress) -> Ou
     )
     allocator = {name: value for name, value in envs["trainer"].items() if name in ALLOCATOR_VARIABLES}
     logs = logs_of(MAPPING_CHECK, {MAPPING_CHECK: output})
-    return Outcome(_check(cases), replace(facts, mapping=Mappings(cases=cases, allocator=allocator), logs=logs))
+    return Outcome(
+        _check(cases, facts.node or Node()),
+        replace(facts, mapping=Mappings(cases=cases, allocator=allocator), logs=logs),
+    )
 
 
 def _cases(options: Options, facts: Facts) -> list[MappingCase]:
@@ -70,7 +73,7 @@ def _why_no_torch(options: Options, facts: Facts) -> str:
     return "" if all(each.torch_cuda for each in facts.interpreters.values()) else "no CUDA build of torch"
 
 
-def _check(cases: list[MappingCase]) -> Check:
+def _check(cases: list[MappingCase], node: Node) -> Check:
     if faults := [case for case in cases if case.certain and case.result in FAULTS]:
         return Check(MAPPING_CHECK, "failed", f"does not work: {name_cases(faults)}")
     if crashed := [case for case in cases if case.certain and case.result == "crashed"]:
@@ -82,4 +85,6 @@ def _check(cases: list[MappingCase]) -> Check:
     untried = [case for case in cases if case.result == "untried"]
     for reason in dict.fromkeys(case.detail for case in untried):
         parts.append(f"not tried ({reason}): {name_cases([case for case in untried if case.detail == reason])}")
+    if node.imex_channels:
+        parts.append("not tried (left to the collectives): the fabric handles of multi-node NVLink")
     return Check(MAPPING_CHECK, "passed" if working else "failed" if failing else "skipped", ". ".join(parts))

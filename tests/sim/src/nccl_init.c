@@ -154,6 +154,7 @@ static ncclResult_t form_group(ncclComm_t comm, const ncclUniqueId *id) {
     TRY(ring_barrier(comm));
     log_placement(comm);
     if (!connects_later(comm)) TRY(connect_ring(comm));
+    TRY(run_diagnostics(comm));
     TRY(ring_barrier(comm));
     log_init(comm, false);
     return ncclSuccess;

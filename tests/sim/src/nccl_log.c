@@ -17,7 +17,7 @@ static FILE *output;
 static char host[256], last_error[MESSAGE_SIZE];
 
 static Subsystem parse_subsystems(const char *setting) {
-    static const char *const names[] = {"INIT", "P2P", "SHM", "NET", "ENV", "BOOTSTRAP"};
+    static const char *const names[] = {"INIT", "P2P", "SHM", "NET", "ENV", "BOOTSTRAP", "DIAG"};
     bool inverted = *setting == '^';
     Subsystem listed = 1 << LENGTH(names);  // stands for those that this stand-in never logs under
     for (char *rest = strdupa(setting + inverted); rest;) {

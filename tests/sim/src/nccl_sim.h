@@ -45,6 +45,7 @@ typedef enum {
     LOG_NET = 8,
     LOG_ENV = 16,
     LOG_BOOTSTRAP = 32,
+    LOG_DIAG = 64,
     LOG_ALL = ~0
 } Subsystem;
 
@@ -75,6 +76,7 @@ typedef struct {
 
 typedef struct {
     _Atomic uint32_t changes;  // the futex that every wait sleeps on
+    _Atomic int diagnosing;
     Peer peers[MAX_RANKS];
     Mailbox mailboxes[];
 } Shared;
@@ -117,6 +119,9 @@ ncclResult_t ring_barrier(ncclComm_t comm);
 size_t shared_size(int ranks);
 
 bool cumem_enabled(void);
+// The name of the path, if NCCL would use P2P over it.
+const char *p2p_path(ncclComm_t comm, const Peer *a, const Peer *b);
+ncclResult_t run_diagnostics(ncclComm_t comm);
 ncclResult_t connect_ring(ncclComm_t comm);
 void announce_change(Shared *shared);
 

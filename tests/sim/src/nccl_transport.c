@@ -82,6 +82,12 @@ static ncclResult_t choose(ncclComm_t comm, const Peer *peer, Transport *transpo
     return ncclSuccess;
 }
 
+const char *p2p_path(ncclComm_t comm, const Peer *a, const Peer *b) {
+    Path path = nvlinked(a->gpu, b->gpu) ? PATH_NVL : pcie_path(a->gpu, b->gpu);
+    bool supported = a != b && a->host == b->host && p2p_between(a->gpu, b->gpu) != P2P_UNSUPPORTED;
+    return supported && path <= p2p_level(comm) ? path_names[path] : NULL;
+}
+
 static ncclResult_t segment_failure(const char *doing, const char *path, long size, int error) {
     if (!since(22))
         return fail(ncclSystemError, AT_SHM_SEGMENT, "Error while %s shared memory segment %s (size %ld)", doing, path,
