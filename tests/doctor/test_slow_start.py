@@ -1,5 +1,6 @@
 """A node that is slow to start, in scaled time: its delays and our deadlines shrink alike."""
 
+import contextlib
 import json
 import os
 import pty
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.cluster.network import Network, report_of
 from tests.running import environment, problems, report
 from tests.sim.nodes import on_node, python_without_torch, variant
 
@@ -24,19 +26,20 @@ SLOW_NCCL = "gpus = 2\n{}\n[delays]\nncclCommInitRank = {}\n"
 
 def read_to_end(terminal):
     shown = b""
-    with open(terminal, "rb", buffering=0) as screen:
-        try:
-            while data := screen.read(4096):
-                shown += data
-        except OSError:
-            pass
+    with open(terminal, "rb", buffering=0) as screen, contextlib.suppress(OSError):
+        while data := screen.read(4096):
+            shown += data
     return shown.decode()
+
+
+def scaled_command(node, *arguments):
+    flags = ["--timeout", str(TIMEOUT), "--python", python_without_torch(), "--json"]
+    return on_node(node, sys.executable, "-c", SCALED, *arguments, *flags)
 
 
 def scaled(node, *arguments):
     """The report, and what a terminal showed meanwhile."""
-    flags = ["--timeout", str(TIMEOUT), "--python", python_without_torch(), "--json"]
-    command = on_node(node, sys.executable, "-c", SCALED, *arguments, *flags)
+    command = scaled_command(node, *arguments)
     env = environment({"SIM_TIME_SCALE": str(SCALE), "TERM": "xterm", "COLUMNS": "80"})
     terminal, stderr = pty.openpty()
     with ThreadPoolExecutor() as threads:
@@ -50,7 +53,7 @@ def test_doctor_waits_for_a_slow_start_and_says_why(tiny_model):
     result, shown = scaled("slow-start", "doctor", "--model", tiny_model)
     assert (result["status"], problems(result)) == ("ok", [])
     assert {check["status"] for check in result["checks"]} == {"passed"}
-    assert "driver-slow-to-wake" in {finding["id"] for finding in result["findings"]}
+    assert {"driver-slow-to-wake", "nccl-slow-start"} <= {finding["id"] for finding in result["findings"]}
     assert "collectives: connecting (NCCL can be slow to start; quiet" in shown
     assert result["facts"]["pace"]["longest_seconds"]["nccl-start"] >= 50 * SCALE
 
@@ -66,6 +69,24 @@ def test_a_real_fault_behind_a_slow_start_is_named_soon_and_cured(tmp_path, tiny
     assert problems(result) == ["p2p-broken"]
     assert result["facts"]["fix_searches"][0]["outcome"] == "verified"
     assert result["facts"]["collectives"]["quiet_seconds"] < 55 * SCALE
+
+
+def test_the_first_node_waits_for_another_that_is_slower(tmp_path, tiny_model):
+    nodes = ["one-gpu", variant(tmp_path, "one-gpu", SLOW_NCCL.format("", 55))]
+    slurm = {"SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_NODELIST": "gpu-a", "SIM_TIME_SCALE": str(SCALE)}
+    with contextlib.ExitStack() as resources:
+        # The stand-in NCCL needs all its ranks in one network namespace.
+        network = Network(1, tmp_path, resources)
+        first, _ = (
+            network.launch(
+                0,
+                scaled_command(node, "repro", "--model", tiny_model),
+                slurm | {"SLURM_NODEID": str(rank), "CUDA_VISIBLE_DEVICES": str(rank)},
+            )
+            for rank, node in enumerate(nodes)
+        )
+        sync = report_of(first)["facts"]["sync"]
+    assert (sync["backend"], sync["outcome"]) == ("libnccl", "passed")
 
 
 def collectives(tmp_path, lines, seconds):
