@@ -22,3 +22,13 @@ def tiny_model(tmp_path_factory):
     }
     (folder / "config.json").write_text(json.dumps(config))
     return str(folder)
+
+
+@pytest.fixture(autouse=True)
+def rules_may_not_crash(monkeypatch):
+    """The judge carries on past a rule that raises, which would let a test of that rule pass."""
+
+    def raise_again(rule_id, error):
+        raise error
+
+    monkeypatch.setattr("ncclcheck.rules.judge.crash_note", raise_again)

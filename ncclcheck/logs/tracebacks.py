@@ -12,7 +12,7 @@ from ncclcheck.logs.hits import Hits
 from ncclcheck.logs.keeper import follow
 from ncclcheck.logs.line import Line, Work, Writer
 from ncclcheck.logs.wrapping import starts_message
-from ncclcheck.model.logs import Frame, Hit, LoggedException, Part
+from ncclcheck.model.logs import Event, Frame, Hit, LoggedException, Part
 
 _HEADER = r"(?:(?:\+ )?Exception Group |Original |╭─+ )?Traceback \(most recent call last\)"
 _NAMED = r"(?:[A-Za-z_]\w*\.)*(?:\w+Error|\w*Exception|KeyboardInterrupt)(?:\(\w+\))?"
@@ -32,6 +32,8 @@ _NATIVE_STACK = ("Exception raised from", "frame #", "C++ CapturedTraceback")
 _PATIENCE = {"frames": 200, "done": 5}
 """How many unrelated lines a traceback outlasts in each state."""
 _MOST_HITS = 64
+_MESSAGE_SECONDS = 2
+"""A container runtime stamps each line of one message separately."""
 
 
 @dataclass(slots=True)
@@ -215,6 +217,13 @@ def _goes_on(link: Link, line: Line, text: str) -> bool:
     own, first = line.fields, link.raised.fields
     if any(own.get(name) not in (None, first.get(name)) for name in ("level", "origin")):
         return False
-    if "time" in own and "time" not in first:
+    if "time" in own and ("time" not in first or _is_later(line, link.raised)):
         return False
     return not starts_message(text) or text.startswith(("nccl", "Last error:", "====", "----"))
+
+
+def _is_later(line: Line, raised: Line) -> bool:
+    if line.fields["time"] == raised.fields["time"]:
+        return False
+    now, then = Event(**line.event()).clock, Event(**raised.event()).clock
+    return now is not None and then is not None and abs(now - then) > _MESSAGE_SECONDS

@@ -78,6 +78,14 @@ class Finding(Struct, kw_only=True):
     """Titles of the consequences that were folded into this finding."""
     echo_checks: list[str] = field(default_factory=list)
     """The checks in which those were seen."""
+    echo_reasons: list[str] = field(default_factory=list)
+    """For each of `echoes`, why it counts as a consequence."""
+    order_reason: str | None = None
+    """Why an earlier finding goes before it, if for more than its severity, kind and confidence."""
+
+    def reasons_for_echoes(self) -> list[str]:
+        """One for each echo, which is empty if none was given."""
+        return [*self.echo_reasons, *[""] * len(self.echoes)][: len(self.echoes)]
 
     def concerns(self, check: str | None) -> bool:
         return check == self.check or check in self.echo_checks

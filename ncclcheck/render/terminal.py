@@ -97,8 +97,11 @@ class _Page:
             text = evidence.text[:LONGEST_QUOTE] + "..." if cut else evidence.text
             self.wrap("  seen  ", f"{origin(evidence)}: {text}", "dim")
         self.wrap("  why   ", finding.cause, "dim")
-        for echo in finding.echoes[: None if self.verbose else 2]:
-            self.wrap("  then  ", echo, "dim")
+        if self.verbose and finding.order_reason:
+            self.wrap("  order ", finding.order_reason, "dim")
+        echoes = list(zip(finding.echoes, finding.reasons_for_echoes(), strict=True))
+        for echo, reason in echoes[: None if self.verbose else 2]:
+            self.wrap("  then  ", f"{echo}. {reason}" if self.verbose and reason else echo, "dim")
         for fix in finding.fixes:
             self.wrap("  fix   ", f"[{fix_label(fix)}] {fix_text(fix)}", "bold green")
             for line in fix_lines(fix):

@@ -18,8 +18,12 @@ def crash_note(rule_id: str, error: Exception) -> Finding:
     return Finding(id=_NOTE_ID, severity="note", confidence="proven", title=title, cause="")
 
 
+def is_crash(finding: Finding) -> bool:
+    return finding.id == _NOTE_ID
+
+
 def split_crashes(findings: Sequence[Finding]) -> tuple[list[Finding], list[Check]]:
     """The real findings, and a check for each rule that raised."""
-    details = dict.fromkeys(finding.title for finding in findings if finding.id == _NOTE_ID)
+    details = dict.fromkeys(finding.title for finding in findings if is_crash(finding))
     checks = [Check(CHECK_NAME, "crashed", detail) for detail in details]
-    return [finding for finding in findings if finding.id != _NOTE_ID], checks
+    return [finding for finding in findings if not is_crash(finding)], checks

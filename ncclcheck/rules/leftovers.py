@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ncclcheck.model.logs import Event, Logs, Source
+from ncclcheck.model.logs import Event, Hit, Logs, Source
 from ncclcheck.model.report import Finding
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.catalogue import all_rules
 from ncclcheck.rules.message import without_numbers
+from ncclcheck.rules.timeline import earlier
 
 ONLY_WAITED = r"Connect|Disconnected|[Tt]imeout|^(?:MaxRetry|Protocol|RemoteProtocol|Read|BrokenPipe|EOF)Error$|^Empty$"
 """Exceptions that, under an echo, are the same lost connection or wait one layer down."""
@@ -46,14 +47,23 @@ class _Reported:
     """What findings quote, and the lines that the signatures of errors matched."""
 
     def __init__(self, logs: Logs, findings: Sequence[Finding]) -> None:
-        errors = [all_rules()[finding.id] for finding in findings if finding.severity == "error"]
-        names = {signature.name for rule in errors for signature in rule.signatures}
         messages = [hit for hit in logs.hits if hit.part in (None, "message")]
         lines = {evidence.text for finding in findings for evidence in finding.evidence}
-        lines |= {hit.place.text for hit in messages if hit.signature in names}
+        for finding in findings:
+            if finding.severity == "error":
+                lines |= {hit.place.text for hit in _matched(logs, finding)}
         self.texts = set(map(without_numbers, lines))
         self.exceptions = {each.id for each in logs.exceptions if without_numbers(each.place.text) in self.texts}
         self.exceptions |= {hit.exception for hit in messages if hit.exception is not None and hit.place.text in lines}
+
+
+def _matched(logs: Logs, finding: Finding) -> list[Hit]:
+    """A rule also looks for lines that only bear on its fault. One that came before the fault is another failure."""
+    hits = [hit for hit in logs.found(*all_rules()[finding.id].signatures) if hit.part in (None, "message")]
+    places = {(evidence.source, evidence.line) for evidence in finding.evidence}
+    quoted = [hit for hit in hits if (hit.place.source, hit.place.line) in places]
+    kinds = {hit.signature for hit in quoted}
+    return [hit for hit in hits if hit.signature in kinds or not quoted or not earlier(hit, quoted[0])]
 
 
 def _with_causes(logs: Logs, ids: set[int]) -> set[int]:

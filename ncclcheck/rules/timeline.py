@@ -1,32 +1,68 @@
 """When a finding's failure happened, as far as the logs show."""
 
+import contextlib
+import datetime
 import re
+from functools import cached_property
 
 from ncclcheck.model.logs import Event, LoggedException, Logs, NcclWarning
 from ncclcheck.model.report import Finding
+from ncclcheck.rules.message import without_numbers
 
 NEEDS_PEERS = r"(?i:nccl|gloo)|Dist(?:Backend|Network|Store)Error"
 """In an exception from a call that also fails when a peer has gone, however early its lines reach the log."""
 DAY = 24 * 3600
 SAME_MOMENT = 1.0
 """Clocks of two processes that differ by no more than this say nothing about their order."""
-SAME_ZONE = 14 * 60
-"""Two files' clocks that differ by more may be in different time zones."""
+ZONE_STEP = 30 * 60
+WIDEST_ZONES = 14 * 3600
+NEAR_A_ZONE = 120
+_DATE = re.compile(r"(?:\d{4}[-/]?|\d\d-)?(?P<month>\d\d?)[-/]?(?P<day>\d\d)[T _]")
+LEAP_YEAR = 2024
+
+
+def _day_of_year(event: Event) -> int | None:
+    """Most loggers leave out the year."""
+    if date := _DATE.match(event.time or ""):
+        with contextlib.suppress(ValueError):
+            return datetime.date(LEAP_YEAR, int(date["month"]), int(date["day"])).timetuple().tm_yday
+    return None
+
+
+def clock_gap(first: Event, second: Event) -> float | None:
+    """By how many seconds the first's timestamp is earlier, which is negative if it is later."""
+    if first.clock is None or second.clock is None:
+        return None
+    gap, period = second.clock - first.clock, DAY
+    if (start := _day_of_year(first)) and (end := _day_of_year(second)):
+        skips_leap_day = {start, end} == {59, 61}
+        gap, period = gap + (end - start) * DAY / (1 + skips_leap_day), 366 * DAY
+    return (gap + period / 2) % period - period / 2
+
+
+def zone_corrected(gap: float) -> float:
+    """What is left of a gap that looks like the difference of two time zones. Any other stays as it is."""
+    rest = (gap + ZONE_STEP / 2) % ZONE_STEP - ZONE_STEP / 2
+    return rest if abs(rest) < NEAR_A_ZONE and abs(gap - rest) <= WIDEST_ZONES else gap
 
 
 def clock_lead(first: Event, second: Event) -> float | None:
-    """By how many seconds the first came earlier, which is negative if it came later. None if the clocks don't say."""
-    if first.clock is None or second.clock is None:
+    """The gap, if it shows an order that would also hold were the clocks in two time zones."""
+    gap = clock_gap(first, second)
+    if gap is None or abs(gap) <= SAME_MOMENT:
         return None
-    lead = (second.clock - first.clock + DAY / 2) % DAY - DAY / 2
-    return lead if SAME_MOMENT < abs(lead) < SAME_ZONE else None
+    rest = zone_corrected(gap)
+    return None if gap * rest < 0 and abs(rest) > SAME_MOMENT else gap
+
+
+def above(first: Event, second: Event) -> bool:
+    return first.place.source == second.place.source and first.place.line < second.place.line
 
 
 def earlier(first: Event, second: Event) -> bool:
     """By the clocks, or else by their lines in one file."""
-    if (lead := clock_lead(first, second)) is not None:
-        return lead > 0
-    return first.place.source == second.place.source and first.place.line < second.place.line
+    lead = clock_lead(first, second)
+    return above(first, second) if lead is None else lead > 0
 
 
 def on_other_ranks(logs: Logs, first: Event, second: Event) -> bool:
@@ -46,13 +82,16 @@ def is_raised(event: Event) -> bool:
     return isinstance(event, LoggedException | NcclWarning)
 
 
+def needs_peers(event: Event) -> bool:
+    return bool(re.search(NEEDS_PEERS, event.place.text))
+
+
 class Timeline:
     def __init__(self, logs: Logs) -> None:
         self.logs = logs
         self._events: dict[tuple[str, int | None], Event] = {}
         for hit in logs.hits:
-            exception = logs.exception_of(hit) if hit.part == "message" else None
-            self._events[hit.place.source, hit.place.line] = exception or hit
+            self._events[hit.place.source, hit.place.line] = logs.exception_of(hit) or hit
         for event in (*logs.exits, *logs.warnings, *logs.exceptions):
             self._events[event.place.source, event.place.line] = event
 
@@ -61,21 +100,41 @@ class Timeline:
         return [self._events[place] for place in places if place in self._events]
 
     def moment(self, finding: Finding) -> Event | None:
-        """The failure that a finding quotes first. Its other quotations are often context from much earlier."""
+        """The failure that a finding quotes first, where it first happened. Other quotations are often context."""
         events = self.quoted(finding)
-        return next(filter(is_raised, events), events[0] if events else None)
+        if not events:
+            return None
+        first = next(filter(is_raised, events), events[0])
+        for copy in self._copies[without_numbers(first.place.text)]:
+            if not copy.carried_on and (clock_lead(copy, first) or 0) > 0:
+                first = copy
+        return first
 
-    def clearly_first(self, exception: Event, other: Event) -> bool:
-        """Whether an exception brought another process down before the other event."""
-        if not isinstance(exception, LoggedException) or not exception.frames or exception.process == other.process:
-            return False
-        if re.search(NEEDS_PEERS, f"{exception.type} {exception.summary}"):
-            return False
-        if (lead := clock_lead(exception, other)) is not None:
-            return lead > 0 and (exception.uncaught or exception.level == "error")
-        if not exception.uncaught or not on_other_ranks(self.logs, exception, other):
-            return False
-        blamed = {end.rank for end in self.logs.exits if end.first}
-        if self.logs.process(other).rank in blamed:
-            return False
-        return earlier(exception, other) or self.logs.process(exception).rank in blamed
+    def one_failure(self, first: Event, second: Event) -> bool:
+        """A chain of exceptions, or NCCL's warnings up to the exception they end in."""
+        if isinstance(first, LoggedException) and isinstance(second, LoggedException):
+            return self._innermost(first) == self._innermost(second)
+        upper, lower = (first, second) if above(first, second) else (second, first)
+        if not above(upper, lower) or clock_lead(upper, lower):
+            return first is second
+        if isinstance(upper, LoggedException):
+            # torch repeats the warning under its exception, after "Last error:".
+            return isinstance(lower, NcclWarning) and lower.quoted and lower.message in upper.message
+        ends = (each for each in self.logs.exceptions if above(upper, each) and above(each, lower))
+        chain = self._innermost(lower) if isinstance(lower, LoggedException) else None
+        is_nccl = isinstance(upper, NcclWarning) and needs_peers(lower)
+        return is_nccl and all(self._innermost(each) == chain for each in ends)
+
+    def _innermost(self, exception: LoggedException) -> int:
+        seen = {exception.id}
+        while (cause := self.logs.cause_of(exception)) and cause.id not in seen:
+            seen.add(cause.id)
+            exception = cause
+        return exception.id
+
+    @cached_property
+    def _copies(self) -> dict[str, list[Event]]:
+        copies: dict[str, list[Event]] = {}
+        for event in self._events.values():
+            copies.setdefault(without_numbers(event.place.text), []).append(event)
+        return copies

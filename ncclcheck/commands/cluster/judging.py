@@ -1,7 +1,5 @@
 """Judges a cluster's facts, whether they were just gathered or come from a saved report."""
 
-from typing import get_args
-
 from msgspec.structs import replace
 
 from ncclcheck.commands.cluster.merging import merged_findings
@@ -11,12 +9,12 @@ from ncclcheck.model.check import Check
 from ncclcheck.model.cluster import Cluster, Member
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.report import Finding, Fix, Severity
-from ncclcheck.rules.catalogue import all_rules
+from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.fixes import add_runtime_env
 from ncclcheck.rules.fleet.readings import OWN_ON_EACH
 from ncclcheck.rules.fleet.wording import node_facts, node_names
 from ncclcheck.rules.judge import judge
+from ncclcheck.rules.merging import merge_nodes
 from ncclcheck.rules.node.gpus import visible_devices
 from ncclcheck.rules.paths.connections import without_echoes
 from ncclcheck.rules.paths.remedies import spell_out
@@ -32,8 +30,7 @@ def judge_cluster(facts: Facts) -> list[Finding]:
         finding.hosts = finding.hosts or hosts_of_ranks(facts, finding.ranks)
     own = [replace(found, hosts=[names[each.rank]]) for each in cluster.nodes for found in _judge_node(cluster, each)]
     host_names = {name: its.node.host.name if its.node else None for name, its in node_facts(facts).items()}
-    findings = without_echoes([*across, *merged_findings(own, host_names)])
-    findings.sort(key=lambda finding: (get_args(Severity).index(finding.severity), all_rules()[finding.id].depth))
+    findings = without_echoes(merge_nodes(across, merged_findings(own, host_names)))
     for finding in findings:
         for fix in finding.fixes:
             _fit_to_cluster(fix, cluster)

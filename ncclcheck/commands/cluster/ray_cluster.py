@@ -15,6 +15,7 @@ from ncclcheck.model.errors import UsageError
 from ncclcheck.model.report import Report
 from ncclcheck.node.interpreter import choose_python
 from ncclcheck.node.settings import relevant_env
+from ncclcheck.rules.crashed import split_crashes
 from ncclcheck.rules.fleet.wording import node_facts, some_of
 from ncclcheck.trials.cluster.ray_run import RayRun, Spec, check_address, run_on_ray
 
@@ -79,7 +80,7 @@ def _add_what_ray_saw(report: Report, run: RayRun) -> None:
     for member, node in zip(report.facts.cluster.nodes, run.nodes, strict=True):
         member.detail = node.failure or member.detail
     if any(node.failure for node in run.nodes):
-        report.findings = judge_cluster(report.facts)
+        report.findings, _ = split_crashes(judge_cluster(report.facts))
 
     sentences = [report.verdict]
     if run.left_out:

@@ -7,19 +7,23 @@ from msgspec.structs import replace
 from ncclcheck.commands.conclude import make_report
 from ncclcheck.commands.doctor import doctor
 from ncclcheck.commands.explain import explain_inputs
-from ncclcheck.commands.inspect.command import inspect, with_job
+from ncclcheck.commands.inspect.command import inspect
 from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.commands.report.excerpts import excerpts, original_error
-from ncclcheck.commands.report.judging import by_severity, has_users_logs
-from ncclcheck.commands.saved import decode
-from ncclcheck.logs.inputs import LogInput, open_inputs
+from ncclcheck.commands.report.judging import has_users_logs
+from ncclcheck.commands.saved import load
+from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reports import split_reports
-from ncclcheck.logs.streams import Unreadable, describe
 from ncclcheck.model.bug_report import BugReport
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import CHECK_NAME as LAUNCH
-from ncclcheck.model.report import Report
+from ncclcheck.model.report import Finding, Report
+from ncclcheck.rules.merging import merge_runs, merge_sources
+
+JOB = "The running job: "
+LOGS = ""
+"""Their verdict names them."""
 
 
 def report(
@@ -34,7 +38,7 @@ def report(
     no_job: bool = False,
 ) -> Report:
     """Each log must be one that can be opened again. Whatever can be refused is refused before any probe starts."""
-    saved = _load(earlier) if earlier else None
+    saved = load(earlier) if earlier else None
     if misplaced := split_reports(logs)[0]:
         raise UsageError(f"{misplaced[0].name} is a saved report, not a log. Give it with --from.")
     on_progress("reading the logs")
@@ -52,35 +56,53 @@ def report(
 
     facts = replace(machine.facts)
     details = facts.bug_report = replace(facts.bug_report or BugReport(), archived=[])
-    verdict = f"{'The earlier run' if machine is saved else 'This machine'}: {machine.verdict}"
-    findings, checks = machine.findings, machine.checks
+    sources: dict[str, Report] = {}
+    if running and _has_job(running):
+        sources[JOB] = running
+        facts.job = running.facts.job
     if explained:
         if facts.logs and not has_users_logs(facts):
             details.probe_logs = facts.logs
         facts.logs, facts.hung = explained.facts.logs, explained.facts.hung
-        verdict = f"{explained.verdict} {verdict}"
-        told = {each.id for each in explained.findings}
-        findings = [each for each in findings if each.check != LAUNCH or each.id not in told]
-        findings = by_severity([*explained.findings, *(each for each in findings if each not in explained.findings)])
-        checks = [*checks, *explained.checks]
+        sources[LOGS] = explained
         details.excerpts = excerpts(logs, explained)
     if explained or not details.error:
         details.error_origin, details.error = original_error(explained or machine)
-    made = make_report("report", verdict, findings, checks, facts, machine.status == "incomplete")
-    made = with_job(made, running) if running else made
+    own = _without_repeats(machine.findings, explained.findings if explained else [])
+    sources["The earlier run: " if machine is saved else "This machine: "] = replace(machine, findings=own)
+
+    findings = merge_sources(facts, *(source.findings for source in sources.values()))
+    checks = [check for source in reversed(sources.values()) for check in source.checks]
+    incomplete = any(source.status == "incomplete" for source in sources.values())
+    made = make_report("report", _verdict(sources, findings), findings, checks, facts, incomplete)
     return replace(made, invocations=saved.invocations if saved else [])
 
 
-def _load(path: str) -> Report:
-    saved, others = split_reports(open_inputs([path]))
-    try:
-        if len(saved) == 1:
-            return decode(saved[0].data)
-        for other in others:
-            other.open().close()
-        raise UsageError("is not one saved ncclcheck report; make one with -o FILE.json")
-    except (UsageError, OSError, Unreadable) as error:
-        raise UsageError(f"--from {path}: {describe(error)}.") from error
+def _has_job(running: Report) -> bool:
+    return running.facts.job is not None and any(each.side for each in running.facts.job.processes)
+
+
+def _without_repeats(findings: list[Finding], told: list[Finding]) -> list[Finding]:
+    """The logs were judged with the same launch, and an earlier report may have been of the same logs."""
+
+    def repeats(finding: Finding, other: Finding) -> bool:
+        is_same = (finding.title, finding.evidence) == (other.title, other.evidence)
+        return finding.id == other.id and (finding.check == LAUNCH or is_same)
+
+    return [finding for finding in findings if not any(repeats(finding, other) for other in told)]
+
+
+def _verdict(sources: dict[str, Report], findings: list[Finding]) -> str:
+    """Each source's own, after its label. The first finding's source leads, and speaks for those that it explains."""
+    shown = [(finding.id, finding.title) for finding in findings]
+    said = []
+    for label, source in sources.items():
+        errors = [(each.id, each.title) for each in source.findings if each.severity == "error"]
+        if errors and not any(error in shown for error in errors):
+            said.append((2, f"That would explain what {'the running job shows' if label == JOB else 'the logs show'}."))
+        else:
+            said.append((0 if errors and shown[0] in errors else 1, f"{label}{source.verdict}"))
+    return " ".join(text for _, text in sorted(said, key=lambda each: each[0]))
 
 
 def _with_earlier(machine: Report, saved: Report) -> Report:
@@ -90,8 +112,9 @@ def _with_earlier(machine: Report, saved: Report) -> Report:
         del parts["logs"]
     return replace(
         machine,
+        status="incomplete" if saved.status == "incomplete" else machine.status,
         verdict=f"{machine.verdict} The earlier run: {saved.verdict}",
-        findings=by_severity(saved.findings + machine.findings),
+        findings=merge_runs(saved.findings, machine.findings),
         checks=machine.checks + saved.checks,
         facts=replace(machine.facts, **parts),
     )

@@ -1,22 +1,24 @@
 """Judges the facts of a saved bug report again, as `report` judged them."""
 
-from typing import get_args
-
 from msgspec.structs import replace
 
 from ncclcheck.commands.saved import for_todays_rules
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.report import Finding, Severity
+from ncclcheck.model.report import Finding
 from ncclcheck.rules.judge import judge
+from ncclcheck.rules.merging import merge_runs, merge_sources
 
 
 def judge_apart(facts: Facts) -> list[Finding]:
     """For the facts of a bug report. Its logs may be of another day or machine, so each part is judged alone."""
-    if not (facts.bug_report and has_users_logs(facts)):
+    if not facts.bug_report:
         return judge(facts)
-    from_logs = judge(Facts(logs=facts.logs, hung=facts.hung, assumed=facts.assumed))
-    from_machine = judge(for_todays_rules(replace(facts, logs=facts.bug_report.probe_logs, hung=False)))
-    return by_severity(from_logs + from_machine)
+    sources = [judge(Facts(job=facts.job))] if facts.job else []
+    machine = replace(facts, job=None)
+    if has_users_logs(facts):
+        sources.append(judge(Facts(logs=facts.logs, hung=facts.hung, assumed=facts.assumed)))
+        machine = for_todays_rules(replace(machine, logs=facts.bug_report.probe_logs, hung=False))
+    return merge_sources(facts, *sources, judge(machine))
 
 
 def has_users_logs(facts: Facts) -> bool:
@@ -25,4 +27,4 @@ def has_users_logs(facts: Facts) -> bool:
 
 
 def by_severity(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
+    return merge_runs(findings)
