@@ -28,6 +28,8 @@ POSTMORTEMS = frozenset(
         "killed",
         "native-crash",
         "lost-gpu",
+        "gpu-memory-errors",
+        "nvlink-down",
         "driver-hangs",
         "xid-reported",
         "smi-shows-error",

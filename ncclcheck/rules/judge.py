@@ -19,6 +19,7 @@ from ncclcheck.rules.leftovers import leftovers
 from ncclcheck.rules.levels import above_info
 from ncclcheck.rules.nccl.suggesting import with_diagnostics
 from ncclcheck.rules.outlived import earlier_crash, soften_survived
+from ncclcheck.rules.outlived_warnings import outlived_warnings
 from ncclcheck.rules.timeline import Timeline
 from ncclcheck.rules.verified import apply_searches
 
@@ -48,6 +49,7 @@ def judge(facts: Facts) -> list[Finding]:
         if facts.launch:
             for fix in finding.fixes:
                 fit_to_launch(fix, facts.launch)
+    findings += outlived_warnings(facts, findings, judge)
     if any(finding.severity == "error" for finding in findings):
         return findings + crashes
     return earlier_crash(facts, judge) + findings + crashes

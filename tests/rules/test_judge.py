@@ -102,6 +102,8 @@ def test_of_any_two_failures_the_earlier_is_not_folded(layout):
 
 def lines_decide(first, second, second_id):
     """Lines of several writers have no order, and a postmortem is always last."""
+    if first.rstrip().endswith(":"):
+        return False  # What follows is then part of its message.
     return second_id not in POSTMORTEMS and not re.search(r"\d\d:\d\d:\d\d|pid=|rank\d|NCCL [A-Z]{4}", first + second)
 
 
