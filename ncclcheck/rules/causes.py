@@ -6,7 +6,7 @@ from typing import get_args
 from ncclcheck.model.logs import Event, Exit, LoggedException, NcclWarning
 from ncclcheck.model.report import Confidence, Finding, Severity
 from ncclcheck.model.words import count
-from ncclcheck.rules.base import Depth, Scope
+from ncclcheck.rules.base import Depth, Scope, quote
 from ncclcheck.rules.edges import Basis, Case, Edge, arrange
 from ncclcheck.rules.timeline import (
     SAME_MOMENT,
@@ -178,8 +178,10 @@ def _can_follow(cause: Case, effect: Case) -> bool:
 
 
 def _is_postmortem(case: Case) -> bool:
-    is_reported = case.moment is not None and not is_raised(case.moment)
-    return isinstance(case.moment, Exit) or (is_reported and case.rule.id in POSTMORTEMS)
+    if case.moment is None or case.rule.id not in POSTMORTEMS:
+        return isinstance(case.moment, Exit)
+    # Its line may have been read as the end of the launcher's exception above it.
+    return not is_raised(case.moment) or quote(case.moment.place) not in case.finding.evidence
 
 
 def _says_nothing(case: Case) -> bool:

@@ -17,7 +17,7 @@ from ncclcheck.rules.causes import HANGS, POSTMORTEMS
 from ncclcheck.rules.judge import judge
 from ncclcheck.rules.merging import UNEXPLAINED_CALLS
 from ncclcheck.rules.timeline import Timeline, clock_lead
-from tests.explain.support import DISK_FULL, PEER_CLOSED, errors, explained, raised, timeout
+from tests.explain.support import CHILD_FAILED, DISK_FULL, PEER_CLOSED, errors, exited, explained, raised, timeout
 from tests.rules.judging import findings_for
 
 RULES = all_rules()
@@ -146,6 +146,11 @@ def test_an_exception_that_its_process_survived_is_kept_but_does_not_lead():
 def test_a_scheduler_may_report_a_kill_a_little_late(clock, ids):
     kill = at(clock, RULES["host-out-of-memory"].example)
     assert errors(findings_for(at("10:00:00", NCCL_FAILURE), kill)) == [*ids, "host-out-of-memory"]
+
+
+def test_a_kill_reported_under_the_launchers_summary_still_explains_it():
+    log = exited(1) + CHILD_FAILED + "=" * 60 + "\n" + RULES["host-out-of-memory"].example
+    assert errors(findings_for(log)) == ["host-out-of-memory"]
 
 
 def test_a_timeout_is_no_consequence_of_what_failed_after_it():
