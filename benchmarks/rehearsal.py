@@ -1,4 +1,4 @@
-"""A seven-rank rehearsal on the CPU against `import torch`, and `doctor --quick` against a bare Python.
+"""A seven-rank rehearsal on the CPU against `import torch`.
 
 python benchmarks/rehearsal.py
 """
@@ -18,4 +18,3 @@ if __name__ == "__main__":
         },
         rounds=5,
     )
-    compare(("python", [sys.executable, "-c", ""]), {"doctor --quick": [*NCCLCHECK, "doctor", "--quick"]}, rounds=15)

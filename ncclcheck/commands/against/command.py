@@ -27,7 +27,7 @@ def against(
     facts, gpu = Facts(assumed=dict(options.assume)), None
     if consent:
         on_progress("reading this machine")
-        facts = read_machine(options, survey=False)
+        facts = read_machine(options, on_progress, survey=False)
         gpu = choose_gpu(options, facts)
 
     server = facts.server = survey(client, on_progress)
