@@ -88,6 +88,11 @@ class Transfer:
             if self.fault:
                 self._interrupt(message)
             send(entry)
+            if self.sent == 0 and self.how == "broadcast":
+                # NCCL connects inside the first call, which can take longer than a whole sync and happens only once.
+                self._move(source, target)
+                self.backend.synchronize()
+                started = time.perf_counter()
             self._move(source, target)
             self.backend.synchronize()
             if self.barrier:

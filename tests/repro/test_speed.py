@@ -51,6 +51,11 @@ def test_a_shrunk_model_is_scaled_up_and_gated_in_the_api():
     assert (result.status, result.findings[0].id) == ("error", "sync-too-slow")
 
 
+def test_connecting_is_kept_off_the_clock(repro):
+    node = "gpus = 2\n[every_gpu]\nnvlinks = 12\n[delays]\nncclBroadcast = 4"
+    assert repro("--framework", "openrlhf", node=node, status="ok")["facts"]["sync"]["seconds_per_sync"] < 4
+
+
 def test_the_gate_fails_the_command_and_starts_no_search(repro):
     result = repro("--min-gbps", 5000, "--find-fix", status="error")
     assert problems(result) == ["sync-too-slow"]

@@ -1,6 +1,7 @@
 """Is my sync slow? A rehearsal that passed, judged by its path and its speed."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Evidence, Finding, Fix
@@ -47,7 +48,9 @@ def whole_model(sync: Sync) -> list[str]:
 
 
 def _seconds(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds >= 100 else f"{seconds:.3g} s"
+    """To three digits, and never with an exponent."""
+    rounded = Decimal(f"{seconds:.3g}")
+    return f"{rounded:f} s"
 
 
 def _speed(sync: Sync) -> Evidence:
