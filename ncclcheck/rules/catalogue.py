@@ -10,6 +10,7 @@ from ncclcheck.rules.base import Rule
 
 MACHINE_FAMILY = "ncclcheck.rules.node"
 """The only one that can find something in a node, its interpreters and its settings alone."""
+MACHINE_FACTS = ("node", "interpreters", "assumed", "side_env", "pace")
 
 
 @functools.cache
@@ -33,7 +34,7 @@ def all_rules() -> dict[str, Rule]:
 
 def rules_for(facts: Facts) -> dict[str, Rule]:
     """Importing every family takes longer than reading the node, so a bare machine gets only its own."""
-    if facts != Facts(node=facts.node, interpreters=facts.interpreters, assumed=facts.assumed, side_env=facts.side_env):
+    if facts != Facts(**{name: getattr(facts, name) for name in MACHINE_FACTS}):
         return all_rules()
     return {rule.id: rule for rule, _ in _declared(MACHINE_FAMILY)}
 
