@@ -7,7 +7,8 @@ import click
 
 from ncclcheck.cli import flags, output
 from ncclcheck.commands.options import Options
-from ncclcheck.commands.privacy import local_redactor
+from ncclcheck.commands.privacy import sharing_redactor
+from ncclcheck.model.errors import UsageError
 
 DEFAULT_FILE = Path("ncclcheck-report.md")
 
@@ -32,6 +33,7 @@ DEFAULT_FILE = Path("ncclcheck-report.md")
     help="The running job. Default: any of yours.",
 )
 @click.option("--no-job", is_flag=True, envvar="NCCLCHECK_NO_JOB", help="Do not look for a running job.")
+@click.option("--whole-logs", is_flag=True, help="Put every line in the zip's logs, your prompts and data too.")
 @flags.job
 @flags.probing
 @flags.machine
@@ -40,14 +42,18 @@ def report(**given: Any) -> int:
     """One redacted file for a bug report.
 
     Explains the logs, runs doctor, and writes ncclcheck-report.md to paste into an issue. With -o FILE.zip, it adds
-    the JSON and the whole logs. Secrets are removed; users, hosts and addresses get stand-ins.
+    the JSON and the logs. Only diagnostic lines are shared, secrets are removed, and users, hosts and addresses get
+    stand-ins.
     """
     from ncclcheck.commands.report.command import report
     from ncclcheck.commands.report.logs import learn_from, rereadable
 
     destination = output.Output.chosen(given, shared_at=DEFAULT_FILE)
     choices = {name: given.pop(name) for name in ("quick", "hung", "earlier", "pids", "no_job")}
-    redactor = local_redactor(stand_ins=destination.redact)
+    whole_logs = given.pop("whole_logs")
+    if whole_logs and destination.form != "zip":
+        raise UsageError("--whole-logs is for the logs in a zip archive. Add -o FILE.zip.")
+    redactor = sharing_redactor(stand_ins=destination.redact, whole_logs=whole_logs)
     with rereadable(given.pop("logs")) as logs:
         with output.progress_line() as on_progress:
             made = report(Options(**given), logs, on_progress, **choices)

@@ -17,6 +17,7 @@ def exported_files(options: Options, report: Report, redactor: Redactor) -> dict
     """By their paths within the folder. `report` is that of the rehearsal with these options."""
     trial = prepare(options, report.facts, load_weights(options.model)).trial
     sides = launches(trial, report.facts.node.env if report.facts.node else {})
+    redactor.folders = None  # The script must find its Python, and the user of this machine is known by name.
     redactor.learn_report(report)
     safe = [_redacted(launch, redactor) for launch in sides]
     spec = redactor.text(spec_text(trial))

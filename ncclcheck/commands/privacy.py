@@ -1,24 +1,36 @@
 """Makes the Redactor that knows this machine's user, name and secrets."""
 
 import contextlib
+import functools
 import os
 import pwd
 import re
 import socket
 import sys
 
+from ncclcheck.commands.sharing.redactor import SharingRedactor
 from ncclcheck.render.redaction.names import HOST, USER
 from ncclcheck.render.redaction.redactor import Redactor
 
 
 def local_redactor(*, stand_ins: bool) -> Redactor:
-    redactor = Redactor(stand_ins=stand_ins, vocabulary=_words_that_rules_need() if stand_ins else ())
+    """What gets stand-ins is meant for sharing."""
+    return sharing_redactor(stand_ins=True) if stand_ins else _told(Redactor(stand_ins=False))
+
+
+def sharing_redactor(*, stand_ins: bool, whole_logs: bool = False) -> Redactor:
+    redactor = SharingRedactor(stand_ins=stand_ins, vocabulary=_words_that_rules_need() if stand_ins else ())
+    redactor.whole_logs = whole_logs
+    return _told(redactor)
+
+
+def _told(redactor: Redactor) -> Redactor:
     redactor.secrets.learn_variables(os.environ)
     redactor.secrets.learn(" ".join(sys.argv))
     for argument in sys.argv:
         if setting := re.fullmatch(r"(?:--[\w-]+=)?(\w+)=(.+)", argument, re.DOTALL):
             redactor.secrets.learn_variables({setting[1]: setting[2]})
-    if stand_ins:
+    if redactor.stand_ins:
         for host in (socket.gethostname(), os.environ.get("HOSTNAME", "")):
             redactor.names.add(HOST, host)
         for name in ("USER", "LOGNAME", "SUDO_USER"):
@@ -31,6 +43,7 @@ def local_redactor(*, stand_ins: bool) -> Redactor:
     return redactor
 
 
+@functools.cache
 def _words_that_rules_need() -> set[str]:
     """A host that is named "timeout" must not take that word out of the messages."""
     from ncclcheck.rules.catalogue import all_signatures

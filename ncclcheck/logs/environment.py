@@ -30,7 +30,7 @@ _DRIVER_API = r"cudaDriverVersion (\d{4,5})\b"
 _PACKAGE = rf"(?i:(?:^|[^\w./-])(?P<name>{_PACKAGES})[`*]*(?: version)?(?: is)?[ \t:=`*|]+{_NUMBER})"
 _LISTED = re.compile(r"(?:[-*+|] *|\[(?:pip3?|conda)\] )?[`*]*$")
 _ENDS_ENTRY = re.compile(r"\S*(?:$|  | [(|@])")
-_ADVICE = re.compile(r"(?i)install(?!ed)|upgrad|downgrad|requir|support|recommend|deprecat|removed|since|fixed in")
+ADVICE = re.compile(r"(?i)install(?!ed)|upgrad|downgrad|requir|support|recommend|deprecat|removed|since|fixed in")
 VERSION_SIGNS = "|".join([*(pattern for _, _, pattern in _BANNERS), _DRIVER_API, _PACKAGE])
 
 _VARIABLE = (
@@ -38,6 +38,12 @@ _VARIABLE = (
     r"|WORLD_SIZE|LD_PRELOAD|LD_LIBRARY_PATH)"
 )
 SETTING_SIGNS = rf"""\b{_VARIABLE}(?:=|['"]\]? ?[:=] ?['"])"""
+ASSIGNED_SETTINGS = (
+    rf"""(?:^(?:[$#+] )?(?:declare -x|export|env|ENV) |\b){_VARIABLE}=(?:"[^"]*"|'[^']*'|[^\s`;&'"()]*)"""
+    rf"""(?: +(?:python|torchrun|accelerate|deepspeed|vllm|trl|bash|srun|mpirun|swift|nohup|\\$))?"""
+    rf"""|['"]{_VARIABLE}['"](?:\] ?=|:) ?['"][^'"]*['"]"""
+)
+"""Each with its value, and with the words around it that show a command."""
 _ASSIGNMENT = re.compile(rf"""(?<![\w$])({_VARIABLE})=("[^"]{{0,300}}"|'[^']{{0,300}}'|[^\s`;&'"()]{{0,300}})""")
 _ENTRY = re.compile(rf"""['"]({_VARIABLE})['"](\] ?=|:) ?['"]([^'"]{{0,300}})['"]""")
 _DUMPED = re.compile(r"""(?:declare -x )?\w+=(?:"[^"]*"|\S*)$""")
@@ -103,7 +109,7 @@ class Observations:
 
     def read_versions(self, line: Line) -> None:
         text = line.text[: limits.QUOTE_CHARS]
-        if self._read_banners(line) or _ADVICE.search(text):
+        if self._read_banners(line) or ADVICE.search(text):
             return
         for match in re.finditer(_PACKAGE, text):
             name = match["name"].lower().replace("_", "-").replace("pytorch", "torch")

@@ -13,8 +13,8 @@ from ncclcheck.logs.line import Line, Work
 from ncclcheck.model.layout import Side
 from ncclcheck.model.logs import Frame, Hit, LoggedException
 
-_ANNOUNCES = re.compile(r"(?i)fail|error|exception|unable|could ?n.t|can.?not|ignor|skip|retry|fall(?:ing)? ?back")
-_IGNORED = ("Exception ignored", "Error in atexit._run_exitfuncs")
+ANNOUNCES = re.compile(r"(?i)fail|error|exception|unable|could ?n.t|can.?not|ignor|skip|retry|fall(?:ing)? ?back")
+IGNORED = ("Exception ignored", "Error in atexit._run_exitfuncs")
 _TOPS = ("<module>", "_run_module_as_main", "_bootstrap")
 _SERVER_FILE = re.compile(r"vllm_server?\.py|api_server\.py|vllm/v1/(?:worker|engine/core|executor)|vllm/worker/")
 _TRAINER_FILE = re.compile(r"trainer\.py|vllm_client\.py|/deepspeed/runtime/")
@@ -131,10 +131,10 @@ def _judge_lead(exception: LoggedException, first: Link) -> None:
     if lead is None:
         return
     exception.lead = lead.text[: limits.SHORT_QUOTE_CHARS]
-    exception.ignored = lead.text.startswith(_IGNORED)
+    exception.ignored = lead.text.startswith(IGNORED)
     # logging prints a caught exception's traceback, with no prefix, right under its record.
     if exception.level is None and first.header == lead.number + 1 and not exception.uncaught:
-        exception.level = lead.level if _ANNOUNCES.search(exception.lead) else None
+        exception.level = lead.level if ANNOUNCES.search(exception.lead) else None
 
 
 def _side_of(frames: list[Frame]) -> Side | None:

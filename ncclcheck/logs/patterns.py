@@ -64,6 +64,11 @@ def _compiled(pattern: str) -> Any:
     return re2.compile(pattern.encode(), _options(2 * limits.MIB))
 
 
+def compiled(pattern: str) -> Any:
+    """For text, where the others are for bytes."""
+    return re2.compile(pattern, _options(2 * limits.MIB))
+
+
 class Extractor:
     """The named groups of one pattern."""
 

@@ -14,6 +14,8 @@ class Excerpt(Struct, kw_only=True):
     """One line for each number."""
     quoted: list[int] = field(default_factory=list)
     """The numbers of the lines that a finding quotes."""
+    left_out: list[int] = field(default_factory=list)
+    """The numbers of the lines around these that are no diagnostics, and so are not shared."""
 
 
 class BugReport(Struct, kw_only=True):
@@ -24,5 +26,7 @@ class BugReport(Struct, kw_only=True):
     excerpts: list[Excerpt] = field(default_factory=list)
     archived: list[tuple[str, str]] = field(default_factory=list)
     """Each log's name, and its name in the zip archive."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """How many lines each log in the archive has left out, by its name there."""
     probe_logs: Logs | None = None
     """What the probes printed, where `Facts.logs` holds the user's own logs."""

@@ -7,7 +7,7 @@ from ncclcheck.model.report import Finding, Report
 from ncclcheck.render.blocks import Block, Paragraph, Section, Table, Verbatim
 from ncclcheck.render.hosts import host_ranges
 from ncclcheck.render.markdown_blocks import ALLOWANCES, Drawing, Labelled, unlinked
-from ncclcheck.render.sections.all import sections
+from ncclcheck.render.sections.all import build_sections
 from ncclcheck.render.sections.versions import opening
 from ncclcheck.render.text import fix_label, fix_lines, fix_text, inert, origin, ranges, replacements
 
@@ -52,12 +52,13 @@ class _Part:
 def render_markdown(report: Report) -> str:
     is_bug_report = report.facts.bug_report is not None
     title = f"ncclcheck {report.command}: {report.status}"
-    parts = [_Part(section.title, section.blocks, weight=3) for section in opening(report)]
+    first, crashed_first = build_sections(report, [opening])
+    parts = [_Part(section.title, section.blocks, weight=3) for section in first]
     parts.append(_Part(title, [Paragraph(report.verdict)], weight=10, heading="##"))
     parts += [_finding(finding, 1 if number else 4) for number, finding in enumerate(report.findings[:MOST_PARTS])]
-    rest = sections(report)
-    if report.checks:
-        table = Table(["check", "status", "detail"], [[each.name, each.status, each.detail] for each in report.checks])
+    rest, crashed = build_sections(report)
+    if checks := [*report.checks, *crashed_first, *crashed]:
+        table = Table(["check", "status", "detail"], [[each.name, each.status, each.detail] for each in checks])
         rest.insert(0, Section("Checks and probe results" if is_bug_report else "Checks", [table]))
     parts += [_Part(section.title, section.blocks, is_bug_report or section.detail) for section in rest[:MOST_PARTS]]
     _fit(parts)

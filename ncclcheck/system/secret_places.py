@@ -188,7 +188,8 @@ def _extent(value: re.Match[str], named: re.Match[str], joint: re.Match[str], in
     elif not in_script and secrecy(named["name"]) == "always" and not is_placeholder(found):
         if name.endswith("cookie") or (starts_line and ":" in joint[0]):
             found = re.split(r"""\\?["'](?!\w)|\n""", text[start:])[0]
-        elif starts_line and "pass" in name and (rest := _REST_OF_A_PHRASE.match(text, end)):
-            found += rest[0]
+        elif "pass" in name and (rest := _REST_OF_A_PHRASE.match(text, end)):
+            # Within a line, the words after a password may be the rest of a message.
+            found += rest[0] if starts_line or any(map(could_be_a_key, rest[0].split()[:4])) else ""
     is_prose = joint["words"] or joint["space"]
     return start, start + len(found if found.startswith("${") else found.rstrip(",;)]}` \r" + "." * bool(is_prose)))

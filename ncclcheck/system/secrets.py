@@ -9,7 +9,8 @@ from ncclcheck.system.literals import any_literal
 from ncclcheck.system.random_tokens import random_spans
 from ncclcheck.system.secret_names import could_be_a_key
 from ncclcheck.system.secret_names import is_secret as is_secret
-from ncclcheck.system.secret_places import Span, placed_spans
+from ncclcheck.system.secret_places import Span as Span
+from ncclcheck.system.secret_places import placed_spans
 
 MOST_REMEMBERED = 2000
 LONGEST_REMEMBERED = 500

@@ -61,7 +61,7 @@ def test_the_markdown_has_what_a_maintainer_asks_for_in_order(tmp_path, logs):
         "| NCCL_CUMEM_ENABLE | 0 | 1 | the log: NCCL read it |",
         "| NCCL_ALGO | Ring | Ring | merely this shell |",
         "no Init COMPLETE in its group of 2",
-        "user-1 reached host-",
+        "[1 line left out]",
         "ncclcheck report --quick user-1-server.log",
         "Redacted: 2 secrets, ",
     ]
@@ -76,7 +76,8 @@ def test_the_archive_is_redacted_with_one_set_of_stand_ins_and_can_be_explained(
     (tmp_path / "trace_3").write_bytes(pickle.dumps({"version": "2.4", "entries": [entry]}))
     (tmp_path / "weights.bin").write_bytes(bytes(range(256)))
     inputs = [*logs, "trace_3", "weights.bin", "-"]
-    done = run("report", "--quick", *inputs, "-o", "r.zip", node="one-gpu", cwd=tmp_path, input="from dgx-lab-17\n")
+    flags = ["--quick", "--whole-logs", "-o", "r.zip"]
+    done = run("report", *flags, *inputs, node="one-gpu", cwd=tmp_path, input="from dgx-lab-17\n")
     files = members(tmp_path / "r.zip")
     assert list(files) == [
         *("logs/1-server.log", "logs/2-trainer.log", "logs/3.log", "logs/4-rank3.json"),
@@ -84,6 +85,8 @@ def test_the_archive_is_redacted_with_one_set_of_stand_ins_and_can_be_explained(
     ], done.stderr
     assert not [word for word in PRIVATE for text in files.values() if word in text]
     host = files["logs/3.log"].split()[1]
+    assert "reached" in files["logs/2-trainer.log"]
+    assert "reached" not in files["ncclcheck-report.json"]
     line = f"{host}:41:41 [0] transport/p2p.cc:275 NCCL WARN"
     assert all(line in files[name] for name in ("logs/1-server.log", "ncclcheck-report.json", "ncclcheck-report.md"))
     assert host not in files["logs/2-trainer.log"].splitlines()[0]
@@ -155,6 +158,7 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, logs):
     assert "not one saved" in refusal("report", "--from", logs[0], cwd=tmp_path)
     assert "No such file" in refusal("report", "--from", "missing.json", cwd=tmp_path)
     assert "No such file" in refusal("report", "missing.log", cwd=tmp_path)
+    assert "-o FILE.zip" in refusal("report", "--whole-logs", logs[0], cwd=tmp_path)
     assert "--from" in refusal("report", SAVED / "simulated-doctor.json", cwd=tmp_path)
     assert "Only `ncclcheck report`" in refusal("explain", logs[0], "-o", "a.zip", cwd=tmp_path)
     assert sorted(os.listdir(tmp_path)) == logs

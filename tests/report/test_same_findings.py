@@ -1,4 +1,4 @@
-"""Redaction must cost the maintainer nothing."""
+"""What is left out of a shared report must cost the maintainer nothing."""
 
 import json
 import re
@@ -6,18 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from ncclcheck.commands.explain import explain_inputs
-from ncclcheck.commands.privacy import local_redactor
-from ncclcheck.commands.report.logs import learn_from, member_name, redacted_text
-from ncclcheck.logs.inputs import LogInput
+from ncclcheck.commands.report.judging import judge_apart
+from ncclcheck.rules.catalogue import all_rules
+from tests.report.sharing import explained, shared
 
 CASES = sorted(path.parent for path in Path(__file__).parent.parent.glob("explain/cases/*/case.json"))
 PRIVATE_LINE = "dgx-lab-17:9:9 [0] NCCL INFO Loaded /home/alice/plugin.so with HF_TOKEN=swordfish99 from 10.20.30.40\n"
 
 
-def findings(logs, hung):
-    found = explain_inputs(logs, hung=hung).findings
-    return [(each.id, each.severity, each.confidence, each.ranks, [fix.env for fix in each.fixes]) for each in found]
+def answers(findings):
+    return [(each.id, each.severity, each.confidence, each.ranks, [fix.env for fix in each.fixes]) for each in findings]
 
 
 def test_there_are_cases():
@@ -25,18 +23,29 @@ def test_there_are_cases():
 
 
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_the_redacted_logs_give_the_same_findings(folder):
+def test_the_shared_logs_and_facts_give_the_same_findings(folder):
     hung = "--hung" in json.loads((folder / "case.json").read_text()).get("args", [])
-    logs = []
+    files = {"z.log": PRIVATE_LINE}
     for path in sorted(folder.iterdir()):
         if path.name != "case.json":
-            text = path.read_text().replace("/home/user/", "/home/alice/").replace("node-a", "dgx-lab-17")
-            logs.append(LogInput.from_bytes(path.name, text.encode()))
-    logs.append(LogInput.from_bytes("z.log", PRIVATE_LINE.encode()))
-    redactor = local_redactor(stand_ins=True)
-    learn_from(logs, redactor)
-    texts = {member_name(n, len(logs), log): "".join(redacted_text(log, redactor)) for n, log in enumerate(logs, 1)}
+            files[path.name] = path.read_text().replace("/home/user/", "/home/alice/").replace("node-a", "dgx-lab-17")
+    original, safe, logs = shared(files, hung=hung)
 
-    assert not re.search(r"alice|dgx-lab|swordfish|10\.20\.30", "".join(texts.values()))
-    redacted = [LogInput.from_bytes(name, text.encode()) for name, text in texts.items()]
-    assert findings(redacted, hung) == findings(logs, hung)
+    assert not re.search(r"alice|dgx-lab|swordfish|10\.20\.30", "".join(logs.values()))
+    assert answers(explained(logs, hung).findings) == answers(original.findings)
+    assert answers(judge_apart(safe.facts)) == answers(judge_apart(original.facts))
+    for name, member in safe.facts.bug_report.archived:
+        assert name not in files or logs[member].count("\n") == files[name].count("\n")
+
+
+def test_every_rules_example_gives_the_same_findings_when_shared():
+    """A rule that reads more of a log than its signatures match needs a pattern in commands/sharing/kinds.py."""
+    changed = []
+    for name, rule in all_rules().items():
+        if rule.example:
+            # As a stand-in does, this name reads as pdsh's prefix where it starts a line.
+            example = re.sub(r"(?m)^n1: ", "node1: ", rule.example)
+            original, _, logs = shared({"a.log": example})
+            is_same = [*logs.values()] == [example] or answers(explained(logs).findings) == answers(original.findings)
+            changed += [] if is_same else [name]
+    assert changed == []

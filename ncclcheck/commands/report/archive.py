@@ -1,11 +1,14 @@
-"""A bug report as a zip archive: the whole logs, the JSON and the Markdown."""
+"""A bug report as a zip archive: the logs, the JSON and the Markdown."""
 
 import time
 import zipfile
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
-from ncclcheck.commands.report.logs import member_name, redacted_text
+from ncclcheck.commands.report.logs import redacted_text
+from ncclcheck.commands.report.members import members
+from ncclcheck.commands.sharing.lines import LineFilter
+from ncclcheck.commands.sharing.redactor import SharingRedactor
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.model.report import Report
 from ncclcheck.render.json import render_json
@@ -15,12 +18,17 @@ from ncclcheck.render.redaction.redactor import Redactor
 
 def write_archive(file: BinaryIO, safe: Report, logs: Sequence[LogInput], redactor: Redactor) -> None:
     """`safe` came from the same redactor. It is written last, so that its counts include the logs'."""
-    assert safe.facts.bug_report
+    assert isinstance(redactor, SharingRedactor)
+    details = safe.facts.bug_report
+    assert details
+    details.left_out = {}
     with zipfile.ZipFile(file, "w") as archive:
-        for number, log in enumerate(logs, 1):
-            if name := member_name(number, len(logs), log):
-                _add(archive, name, redacted_text(log, redactor))
-                safe.facts.bug_report.archived.append((redactor.text(log.name), name))
+        for member in members(logs, redactor.original):
+            is_whole = member.is_dump or (member.is_log and redactor.whole_logs)
+            lines = None if is_whole else LineFilter(redactor.diagnostics)
+            _add(archive, member.name, redacted_text(member.log, redactor, lines))
+            details.archived.append((redactor.text(member.log.name), member.name))
+            details.left_out[member.name] = lines.left_out if lines else 0
         redactor.counted(safe)
         _add(archive, "ncclcheck-report.json", [render_json(safe)])
         _add(archive, "ncclcheck-report.md", [render_markdown(safe)])

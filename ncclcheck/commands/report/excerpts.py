@@ -1,6 +1,7 @@
 """Picks the lines that a maintainer reads first: the original error, and those around the evidence."""
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +10,7 @@ from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.streams import Content, Unreadable
 from ncclcheck.logs.wrapping import rejoin
 from ncclcheck.model.bug_report import Excerpt
-from ncclcheck.model.logs import LoggedException, Logs
+from ncclcheck.model.logs import Hit, LoggedException, Logs
 from ncclcheck.model.report import Report
 
 AROUND = 5
@@ -17,6 +18,11 @@ MOST_QUOTES = 24
 MOST_ENDINGS = 4
 LONGEST_LINE = 1000
 INNERMOST_FRAMES = 6
+_ANSWERED = re.compile(r'HTTP/[\d.]+"? [123]\d\d\b')
+_COMPLAINT = re.compile(
+    r"(?i)error|fail|fatal|exception|warn|timed? ?out|can.?not|could ?n.?t|unable|invalid|denied|refused|kill|abort"
+    r"|mismatch|missing|out of memory|\bxid\b|\bnot?\b"
+)
 
 
 def original_error(report: Report) -> tuple[str | None, list[str]]:
@@ -33,11 +39,19 @@ def original_error(report: Report) -> tuple[str | None, list[str]]:
     named = [each for each in raised if (each.place.source, each.place.line) in quoted]
     if exception := next(iter(named or [each for each in raised if each.frames]), None):
         return f"{exception.place.source}:{exception.place.line}", _traceback(exception)
-    for event in [*logs.warnings, *logs.hits, *logs.exits]:
+    # A rule may quote ordinary lines, such as the last before a hang.
+    hits = [hit for hit in logs.hits if _is_complaint(hit)]
+    for event in [*logs.warnings, *hits, *(end for end in logs.exits if end.code != 0)]:
         if (event.place.source, event.place.line) in quoted and not event.carried_on:
             following = [_traceback(each)[0] for each in raised[:1] if each.place.source == event.place.source]
             return f"{event.place.source}:{event.place.line}", [event.place.text, *following]
     return None, []
+
+
+def _is_complaint(hit: Hit) -> bool:
+    if hit.is_info or _ANSWERED.search(hit.place.text):
+        return False
+    return hit.level is not None or _COMPLAINT.search(hit.place.text) is not None
 
 
 def _traceback(exception: LoggedException) -> list[str]:

@@ -1,4 +1,4 @@
-"""The user's whole logs on their way into a report: read more than once, and redacted as a stream."""
+"""The user's logs on their way into a report: read more than once, and redacted as a stream."""
 
 import contextlib
 import dataclasses
@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO
 
+from ncclcheck.commands.sharing.lines import LineFilter
 from ncclcheck.logs import limits
 from ncclcheck.logs.cleaning import strip_colours
 from ncclcheck.logs.inputs import LogInput, open_inputs
 from ncclcheck.logs.plain_pickle import load_plain
-from ncclcheck.logs.reader import read_logs
+from ncclcheck.logs.ras import ras_as_text
 from ncclcheck.logs.streams import Content, Unreadable, describe
-from ncclcheck.logs.wrapping import rejoin
-from ncclcheck.logs.writers import side_of_name
+from ncclcheck.logs.wrapping import JOINED, rejoin
 from ncclcheck.model.errors import UsageError
 from ncclcheck.render.redaction.redactor import Redactor
 
@@ -53,41 +53,30 @@ def _from_the_start(descriptor: int) -> BinaryIO:
 def learn_from(logs: Sequence[LogInput], redactor: Redactor) -> None:
     """A name that shows what it is on the last line must also be replaced on the first."""
     for log in logs:
-        for text in _texts(log):
-            redactor.learn(_rejoined(text) or text)
+        for text in texts(log):
+            redactor.learn("\n".join(line for line in _rejoined(text) if line != JOINED))
 
 
-def redacted_text(log: LogInput, redactor: Redactor) -> Iterator[str]:
-    for text in _texts(log):
+def redacted_text(log: LogInput, redactor: Redactor, lines: LineFilter | None = None) -> Iterator[str]:
+    """Every line keeps its number. Without `lines`, none is left out."""
+    for text in texts(log):
         # A break can hide a name from us, and a stand-in of another length would hide the breaks from the reader.
         joined = _rejoined(text)
-        redacted = redactor.text(joined or text)
-        yield text if redacted == joined else redacted
+        whole = "\n".join(joined)
+        if lines:
+            lines.learn(text)
+        redacted = redactor.text("\n".join(map(lines.line, joined)) if lines else whole)
+        yield text if redacted == whole else redacted
 
 
-def member_name(number: int, total: int, log: LogInput) -> str | None:
-    """Of a file's name, only what the reader takes from it: the side, the engine or the rank. None leaves it out."""
-    if not any(_texts(log)):
-        return None
-    name = os.path.basename(log.name)
-    stem = f"logs/{number:0{len(str(total))}}"
-    with log.open() as stream:
-        is_text = Content(stream).kind == "text"
-    if not is_text:
-        # What is no dump could be any data at all, and redaction knows only logs.
-        source = read_logs([log], []).sources[0]
-        return None if source.problem else f"{stem}-{'dump' if source.rank is None else f'rank{source.rank}'}.json"
-    engine = re.search("vllm|sglang", name.lower())
-    word = side_of_name(name) or (engine[0] if engine else None)
-    return f"{stem}-{word}.log" if word else f"{stem}.log"
-
-
-def _texts(log: LogInput) -> Iterator[str]:
+def texts(log: LogInput) -> Iterator[str]:
     """As far as it can be read; the report's checks name the logs that could not be."""
     with contextlib.suppress(OSError, Unreadable, ValueError, RecursionError), log.open() as stream:
         content = Content(stream)
         if content.kind == "text":
             yield from (_CONTROL.sub("", strip_colours(text)) for text in _uncut(content.chunks()))
+        elif content.kind == "json-ras":
+            yield ras_as_text(content)
         elif content.kind == "json-dump":
             yield content.whole_json(limits.DUMP_BYTES, "a dump").decode()
         elif content.kind == "pickle":
@@ -126,8 +115,8 @@ def _uncut(chunks: Iterator[str]) -> Iterator[str]:
     yield held
 
 
-def _rejoined(text: str) -> str | None:
-    """None unless the text was wrapped at one width."""
+def _rejoined(text: str) -> list[str]:
+    """Its lines. Where the text was wrapped at one width, JOINED stands for each that went into the one before."""
     lines = text.replace("\r\n", "\n").split("\n")
-    joined = [line for _, line in rejoin(lines, 1)]
-    return "\n".join(joined) if len(joined) < len(lines) else None
+    joined = dict(rejoin(lines, 0))
+    return lines if len(joined) == len(lines) else [joined.get(index, JOINED) for index in range(len(lines))]

@@ -29,6 +29,15 @@ _HEAD_END = lazy.pattern(r":\d{1,9}:\d{1,9} (?:\[-?\d+\] |NCCL )")
 _PLACES: list[tuple[tuple[str, ...], str]] = [
     (("/home", "Users", "/users/"), rf"(?:/home\d?/(?:users/)?|/[Uu]sers/|\\Users\\+){_USER}"),
     (("torchinductor_", "pytest-of-"), rf"(?:torchinductor_|pytest-of-){_USER}"),
+    (("conda", "/.cache", "/.local", "miniforge", "mamba"),
+     rf"(?<=[\w-]/)(?!(?:opt|usr|share|apps?|software|tools|envs?|scratch|\w*fs|\w*data\w*)/){_USER}"
+     r"/(?:(?:mini|ana)conda\d?|miniforge\d?|(?:micro)?mamba|\.(?:conda|cache|local))/"),
+    (("UserId=", "uid=", "Account="), rf"(?:\b(?:UserId|Account)=|\buid=\d+\(){_USER}"),
+    (("user", "User", "ogged in as"),
+     rf"""(?:(?<![a-z])[Uu]ser(?:=["']?|["']: ["']| ["'`])|--user[= ]|[Ll]ogged in as:? ){_USER}"""
+     r"""(?=["'`,;)\r\n]|$| [-(]| \w+=)"""),
+    (("/tmp/",), rf"/tmp/(?:triton|ray|hsperfdata|runtime|vllm)[_-](?:cache[_-])?(?!cache){_USER}/"),
+    (("~",), rf"""(?<![^\s=:"'])~(?=[a-z]{{3}}){_USER}/"""),
     (("USER", "LOGNAME", "ACCOUNT"), rf"\b(?:\w{{0,20}}USER(?:NAME)?|LOGNAME|SLURM_JOB_ACCOUNT){_GIVEN}{_USER}"),
     (("username", "user_name", "entity"), rf"(?<![a-z])(?:user_?name|entity){_GIVEN}{_USER}(?![\w(.])"),
     (("wandb",), rf"(?:Currently logged in as: |https://wandb\.ai/(?!authorize|site|settings)){_USER}"),
@@ -96,13 +105,16 @@ class Names:
     def add(self, kind: str, name: str) -> None:
         if name in self._anywhere or name in self._in_place or not name or _NOBODY.fullmatch(name):
             return
-        if _EVERYDAY.fullmatch(name) or name.lower() in self._vocabulary:
+        if self.is_everyday(name):
             self._in_place.add(name)
         elif len(self._anywhere) < MOST_NAMES:
             self._anywhere[name], self._pattern = kind, None
             short = name.partition(".")[0]
             if kind == HOST and re.search(r"\d", short):
                 self.add(HOST, short)
+
+    def is_everyday(self, name: str) -> bool:
+        return bool(_EVERYDAY.fullmatch(name)) or name.lower() in self._vocabulary
 
     def add_home(self, path: str) -> None:
         path = path.rstrip("/")
@@ -138,7 +150,9 @@ class Names:
         short, _, domain = name.partition(".") if kind == HOST else (name, "", "")
         known = self.replaced[kind]
         if short not in known:
-            known[short] = f"{kind.split()[0]}-{len(known) + 1}"
+            # Docker's default name for a container is a sign in itself.
+            is_container = kind == HOST and re.fullmatch(r"[0-9a-f]{12}", short)
+            known[short] = f"c{len(known) + 1:011x}" if is_container else f"{kind.split()[0]}-{len(known) + 1}"
         if not domain:
             return known[short]
         return f"{known[short]}.domain-{self._domains.setdefault(domain, len(self._domains) + 1)}.example"

@@ -14,6 +14,7 @@ from ncclcheck.model.node import Host
 from ncclcheck.model.report import Report
 from ncclcheck.node.settings import RELEVANT
 from ncclcheck.render.redaction.addresses import Addresses
+from ncclcheck.render.redaction.folders import Folders
 from ncclcheck.render.redaction.names import HOST, Names
 from ncclcheck.system import lazy
 from ncclcheck.system.secrets import Secrets, is_secret
@@ -39,6 +40,7 @@ class Redactor:
         self.stand_ins = stand_ins
         self.secrets = Secrets()
         self.names = Names(vocabulary)
+        self.folders: Folders | None = Folders(self.names.is_everyday)
         self._addresses = Addresses()
         self._withheld: set[str] = set()
 
@@ -55,7 +57,10 @@ class Redactor:
 
     def text(self, text: str) -> str:
         text = self.secrets.remove(text)
-        return self._addresses.replace(self.names.replace(text)) if self.stand_ins else text
+        if not self.stand_ins:
+            return text
+        text = self._addresses.replace(self.names.replace(text))
+        return self.folders.replace(text) if self.folders else text
 
     def variable(self, name: str, value: str) -> str:
         """The value of an environment variable."""
@@ -87,6 +92,7 @@ class Redactor:
         replaced = self.names.replaced | self._addresses.replaced
         counts = {"secret": len(self.secrets.removed)}
         counts |= {kind: len(set(stand_ins.values())) for kind, stand_ins in replaced.items()}
+        counts["folder"] = len(self.folders.replaced) if self.folders else 0
         counts["unlisted variable"] = len(self._withheld)
         return {kind: count for kind, count in counts.items() if count}
 

@@ -78,7 +78,7 @@ STOPS: list[tuple[str, str, str, list[Fix]]] = [
         [TRY_WITHOUT_P2P, TRANSPORT, Fix("Move to a host with a newer kernel.", "host")],
     ),
     (
-        r"(?<!\d)0%\|.*\| 0/\d",
+        r"\b0%\|.*\| 0/\d",
         "in its first step",
         "Likeliest first: the first transfer between GPUs hangs (P2P, or the network between nodes); the ranks make "
         "different calls; a data loader's worker is stuck.",

@@ -1,0 +1,51 @@
+"""Picks the lines in which a run failed, which are shared whole."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ncclcheck.commands.sharing.diagnostics import Diagnostics
+from ncclcheck.model.logs import Hit, LoggedException, Logs, Place
+from ncclcheck.model.report import Finding
+
+_MEMORY = re.compile(r"\b[KMG]iB\b")
+"""PyTorch's figures, which rules read from wherever a paste broke them."""
+
+
+def failure_lines(logs: Logs, findings: Sequence[Finding]) -> Iterator[str]:
+    """Evidence counts only if it is an event or an error: for a hang, a finding quotes whatever came last."""
+    quoted = {(each.source, each.line) for finding in findings for each in finding.evidence}
+
+    def is_quoted(place: Place | None) -> bool:
+        return place is not None and (place.source, place.line) in quoted
+
+    yield from (event.place.text for event in (*logs.warnings, *logs.exits))
+    yield from (each.last_error.text for each in logs.sources if each.last_error and is_quoted(each.last_error))
+    yield from (hit.place.text for hit in logs.hits if is_quoted(hit.place) and not _is_joined(hit, logs))
+    diagnostics = Diagnostics()
+    named = {hit.exception for hit in logs.hits if is_quoted(hit.place)}
+    for exception in logs.exceptions:
+        if exception.id in named or is_quoted(exception.place) or (exception.frames and not exception.harmless):
+            yield from _message_lines(exception, diagnostics)
+
+
+def _is_joined(hit: Hit, logs: Logs) -> bool:
+    """A match in a message of several lines quotes them all as one."""
+    exception = logs.exception_of(hit)
+    return exception is not None and exception.place.line == hit.place.line
+
+
+def _message_lines(exception: LoggedException, diagnostics: Diagnostics) -> Iterator[str]:
+    """Where a log has no prefixes, the lines after a message look like more of it. Those that a rule matched are."""
+    first = exception.place.text.removeprefix("| ")
+    more = exception.message.split("\n")
+    lines = [first, *(more[1:] if first.endswith(more[0]) else more)]
+    matched = diagnostics.matched(" ".join(lines)) if len(lines) > 1 else []
+    start = 0
+    for number, line in enumerate(lines):
+        end = start + len(line)
+        is_opening = number == 0 or (number == 1 and not first.partition(": ")[2].strip())
+        is_matched = any(min(ends, end) > max(begins, start) for begins, ends in matched)
+        # A line that matches alone needs no more than that part, unless it is evidence.
+        if is_opening or (is_matched and not diagnostics.matched(line)) or _MEMORY.search(line):
+            yield from (line, f"what():  {line}")
+        start = end + 1
