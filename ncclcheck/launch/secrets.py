@@ -2,17 +2,12 @@
 
 import re
 
-from ncclcheck.system.secret_names import secrecy
 from ncclcheck.system.secrets import masked, secret_spans
 
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _ASSIGNMENT = re.compile(
     r"""(?<![\w$.-])(\w+)=(?:["']?\$\{\w+:?[-=]([^}\n]*)\}|"([^"\n]*)"|'([^'\n]*)'|([^\s"'`;&|()]*))"""
 )
-
-
-def is_secret(name: str) -> bool:
-    return secrecy(name) == "always"
 
 
 def without_secrets(text: str) -> str:

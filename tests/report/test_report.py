@@ -63,7 +63,7 @@ def test_the_markdown_has_what_a_maintainer_asks_for_in_order(tmp_path, logs):
         "no Init COMPLETE in its group of 2",
         "[1 line left out]",
         "ncclcheck report --quick user-1-server.log",
-        "Redacted: 2 secrets, ",
+        "Redacted: 1 secret, ",
     ]
     places = [page.index(text) for text in expected]
     assert places == sorted(places)

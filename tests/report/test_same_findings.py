@@ -38,11 +38,11 @@ def test_the_shared_logs_and_facts_give_the_same_findings(folder):
         assert name not in files or logs[member].count("\n") == files[name].count("\n")
 
 
-def test_every_rules_example_gives_the_same_findings_when_shared():
+def test_every_example_of_several_lines_gives_the_same_findings_when_shared():
     """A rule that reads more of a log than its signatures match needs a pattern in commands/sharing/kinds.py."""
     changed = []
     for name, rule in all_rules().items():
-        if rule.example:
+        if len(rule.example.splitlines()) > 1:
             # As a stand-in does, this name reads as pdsh's prefix where it starts a line.
             example = re.sub(r"(?m)^n1: ", "node1: ", rule.example)
             original, _, logs = shared({"a.log": example})

@@ -1,31 +1,42 @@
 """Picks the lines in which a run failed, which are shared whole."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ncclcheck.commands.sharing.diagnostics import Diagnostics
 from ncclcheck.model.logs import Hit, LoggedException, Logs, Place
 from ncclcheck.model.report import Finding
+from ncclcheck.rules.catalogue import all_rules
 
+_TEXT_SETTING = re.compile(r"""\w(?:=|["']: )["']""")
+"""A line with several is a dump of a config, in which a rule reads one value."""
 _MEMORY = re.compile(r"\b[KMG]iB\b")
 """PyTorch's figures, which rules read from wherever a paste broke them."""
 
 
 def failure_lines(logs: Logs, findings: Sequence[Finding]) -> Iterator[str]:
     """Evidence counts only if it is an event or an error: for a hang, a finding quotes whatever came last."""
-    quoted = {(each.source, each.line) for finding in findings for each in finding.evidence}
+    quoted = _quoted(findings)
 
     def is_quoted(place: Place | None) -> bool:
         return place is not None and (place.source, place.line) in quoted
 
     yield from (event.place.text for event in (*logs.warnings, *logs.exits))
     yield from (each.last_error.text for each in logs.sources if each.last_error and is_quoted(each.last_error))
-    yield from (hit.place.text for hit in logs.hits if is_quoted(hit.place) and not _is_joined(hit, logs))
+    sought = _quoted(each for each in findings if each.id not in all_rules() or all_rules()[each.id].signatures)
+    for hit in logs.hits:
+        is_dump = len(_TEXT_SETTING.findall(hit.place.text)) > 1
+        if (hit.place.source, hit.place.line) in sought and not is_dump and not _is_joined(hit, logs):
+            yield hit.place.text
     diagnostics = Diagnostics()
     named = {hit.exception for hit in logs.hits if is_quoted(hit.place)}
     for exception in logs.exceptions:
         if exception.id in named or is_quoted(exception.place) or (exception.frames and not exception.harmless):
             yield from _message_lines(exception, diagnostics)
+
+
+def _quoted(findings: Iterable[Finding]) -> set[tuple[str, int | None]]:
+    return {(each.source, each.line) for finding in findings for each in finding.evidence}
 
 
 def _is_joined(hit: Hit, logs: Logs) -> bool:

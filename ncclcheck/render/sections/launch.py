@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ncclcheck.model.launch import REDACTED, Launch, Party, Server
+from ncclcheck.model.launch import MOST_NAMED, REDACTED, Launch, Party, Server
 from ncclcheck.model.report import Report
 from ncclcheck.render.blocks import Block, Paragraph, Section, Table, Verbatim
 from ncclcheck.render.text import ranges
@@ -12,13 +12,17 @@ def sections(report: Report) -> Iterator[Section]:
     if not (launch := report.facts.launch):
         return
     named = [*launch.parties.items(), *(("other server", server) for server in launch.other_servers)]
-    blocks: list[Block] = [Table(["side", "GPUs", "at", "command"], [_row(launch, *each) for each in named])]
+    blocks: list[Block] = (
+        [Table(["side", "GPUs", "at", "command"], [_row(launch, *each) for each in named])] if named else []
+    )
+    blocks += [Paragraph(f"Not judged: {each}.") for each in launch.unjudged[MOST_NAMED:]]
     for unknown in launch.unknowns:
         supply = f" To supply it: --set {unknown.key}=VALUE" if unknown.key else ""
         blocks.append(Paragraph(f"Unknown: {unknown.what}. Assumed: {unknown.assumed}.{supply}"))
     told = report.facts.layout.protocol.assumptions if report.facts.layout else ()
     blocks += [Paragraph(note) for note in launch.notes if note not in told]
-    yield Section(f"Launch: {launch.workload.model or 'no model is named'}", blocks)
+    if blocks:
+        yield Section(f"Launch: {launch.workload.model or 'no model is named'}", blocks)
 
 
 def _row(launch: Launch, name: str, party: Party) -> list[str]:
