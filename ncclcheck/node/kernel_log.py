@@ -11,7 +11,7 @@ from ncclcheck.node import files
 
 RECORD = rb"(?m)^\d+,\d+,(\d+),[^;\n]*;(.*NVRM: .*)"
 """Priority, sequence number, microseconds since boot, flags; then the message."""
-PROCESS = r"\b(pid|name)=[^,]*, *"
+PROCESS = r"\b(pid|name)=[^,]*,? *"
 RECORD_BYTES = 1 << 16
 MOST_READS = 200_000
 """A kernel that logs without pause must not hold us."""

@@ -86,9 +86,8 @@ def _states(gpus: list[Gpu]) -> list[Evidence]:
 
 
 def _read_log(node: Node) -> Fix:
-    return on_host(
-        node, "read Fabric Manager's log, and reset the GPUs if this lasts", "nvidia-smi -q | grep -A12 Fabric"
-    )
+    action = "read Fabric Manager's log, and reset the GPUs if this lasts"
+    return on_host(node, action, "sudo journalctl -u nvidia-fabricmanager")
 
 
 @rule("fabric-unhealthy", source="nvml.h (NVML_GPU_FABRIC_HEALTH_MASK_*, NVML_GPU_FABRIC_HEALTH_SUMMARY_*)")
