@@ -8,6 +8,7 @@ from ncclcheck.model.node import Gpu, Node
 from ncclcheck.model.probes import FAULTS, P2P_CHECK, PeerCopy
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.nccl.diagnostics import p2p_diagnosed
 from ncclcheck.rules.node.common import on_host
 from ncclcheck.rules.probes.custom_allreduce import turn_off
 from ncclcheck.rules.probes.links import gpus_numbered, link_between
@@ -38,6 +39,7 @@ def _seen(copy: PeerCopy) -> Evidence:
     return Evidence(f"GPU {copy.source} to {copy.target}", claim + copy.detail)
 
 
+@p2p_diagnosed
 @rule(
     "p2p-broken",
     source="NCCL troubleshooting guide, GPU Direct and ACS; CUDA programming guide, IOMMU on Linux.",
