@@ -99,7 +99,8 @@ def _verdict(sources: dict[str, Report], findings: list[Finding]) -> str:
     for label, source in sources.items():
         errors = [(each.id, each.title) for each in source.findings if each.severity == "error"]
         if errors and not any(error in shown for error in errors):
-            said.append((2, f"That would explain what {'the running job shows' if label == JOB else 'the logs show'}."))
+            symptom = "the running job shows" if label == JOB else "the logs show"
+            said.append((2, f"The fault that was found would explain what {symptom}."))
         else:
             said.append((0 if errors and shown[0] in errors else 1, f"{label}{source.verdict}"))
     return " ".join(text for _, text in sorted(said, key=lambda each: each[0]))
