@@ -83,6 +83,8 @@ class _Run:
         late, early = case.moment, other.moment
         if late is None or early is None or self.timeline.one_failure(early, late):
             return None
+        if "NCCL DIAG" in early.place.text and "NCCL DIAG" in late.place.text:
+            return None  # One report lists its checks in a fixed order.
         if not other.is_error and any(event is early for event in self.timeline.quoted(case.finding)):
             return None
         lead = clock_lead(early, late) or 0.0
