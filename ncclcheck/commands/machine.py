@@ -39,6 +39,7 @@ def read_machine(
             expected_gpus=expected_gpus,
             timeout=timeout,
             on_progress=on_progress,
+            meanwhile=_load_rules,
         )
         interpreters = [answer() for answer in answers]
     return Facts(
@@ -47,6 +48,13 @@ def read_machine(
         assumed=dict(options.assume),
         pace=Pace(),
     )
+
+
+def _load_rules() -> None:
+    """Every caller judges next, and importing the rules takes about as long as the children do."""
+    from ncclcheck.rules.judge import judge
+
+    judge(Facts())
 
 
 def read_machine_and_launch(

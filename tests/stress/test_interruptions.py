@@ -55,7 +55,7 @@ def test_a_suspended_job_is_no_hang(tiny_model):
 
         def at_work():
             family = run.processes()
-            return family if len(family) == 6 and family[-1].io_counters().write_count > 100 else None
+            return family if len(family) == 7 and family[-1].io_counters().write_count > 100 else None
 
         family = eventually(at_work)
         for process in family:
