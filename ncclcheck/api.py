@@ -41,6 +41,7 @@ class Keywords(TypedDict, total=False):
     timeout: float
     inject: tuple[str, int]
     fix_timeout: float
+    min_gbps: float
 
 
 def doctor(
