@@ -55,7 +55,7 @@ def test_the_stand_in_gpu_reads_as_the_real_one():
         each["facts"]["node"]["gpus"] for each in (recorded("doctor"), report("doctor", "--quick", node="h100x1"))
     )
     of_the_machine = ("uuid", "bus_id", "used_bytes", "acs_bridges")
-    assert simulated | {name: real[name] for name in of_the_machine} == real
+    assert {name: (real if name in of_the_machine else simulated)[name] for name in real} == real
 
 
 def course(result):
