@@ -161,7 +161,8 @@ def test_what_passed_or_is_only_a_reading_gives_nothing():
 
 def test_the_failed_gpu_comes_first_and_the_setting_is_kept():
     faults = [SOME_P2P, setting("NCCL_CUMEM_ENABLE"), *FORMS["lost-gpu", "error"]]
-    found = findings_for(report("\n".join(faults)))
+    pair = f"n1:77:80 [0] NCCL INFO P2P write mismatch {PAIR} path=NVL handle=DIRECT expected=0x01 got=0x00\n"
+    found = findings_for(pair + report("\n".join(faults)))
     assert found[0].title == "The driver has lost a GPU (Xid 79 on host n1.example.com)"
     assert "cumem-mismatch" in [finding.id for finding in found]
 

@@ -77,7 +77,7 @@ def _p2p_failed(facts: Facts) -> Iterator[Finding]:
     reason, repair = next(each[1:] for each in P2P_REASONS if re.search(each[0], seen))
     cause = f"NCCL uses these paths all the same, and then hangs or loses data. {reason}"
     fixes = [advice.P2P_OFF, repair, advice.DOCTOR]
-    result = finding(facts, failed + counts, "proven" if failed else "likely", title, cause, fixes)
+    result = finding(facts, counts[:1] + failed, "proven" if failed else "likely", title, cause, fixes)
     result.ranks = []
     yield result
 
