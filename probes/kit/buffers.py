@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from kit.backend import Backend, Buffer
+from kit.events import Events
 from kit.messages import Message
 
 
 class Buffers:
     """Layers repeat their shapes, so one window's buffers mostly serve the next, as under torch's allocator."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, events: Events) -> None:
         self.backend = backend
+        self.events = events
         self.held: list[tuple[Message, Buffer]] = []
 
     def take(self, window: list[Message]) -> list[Buffer]:
@@ -27,5 +29,7 @@ class Buffers:
         for message, buffer in zip(window, reused):
             buffer = self.backend.allocate(message.size, message.dtype) if buffer is None else buffer
             self.backend.clear(buffer)
+            self.backend.synchronize()
+            self.events.still_working()
             self.held.append((message, buffer))
         return [buffer for _, buffer in self.held]

@@ -46,7 +46,7 @@ class Transfer:
         self.barrier = barrier
         self.fault = fault or {}
         self.messages = plan_messages(self._own_list(tensors), packing)
-        self.sources, self.targets = Buffers(backend), Buffers(backend)
+        self.sources, self.targets = Buffers(backend, self.events), Buffers(backend, self.events)
         self.sent = 0
 
     def sync(self, step: int) -> None:
