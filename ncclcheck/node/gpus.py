@@ -1,5 +1,6 @@
 """The GPUs as NVML and CUDA each see them, joined."""
 
+import ctypes
 import importlib.util
 import os
 import re
@@ -29,6 +30,16 @@ def ask_nvml(what: Literal["basics", "survey", "health"]) -> AbstractContextMana
 def ask_cuda(python: str | None) -> AbstractContextManager[Query]:
     env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     return query([python or sys.executable, "-I", "-S", str(probe_path("devices.py"))], env)
+
+
+def not_installed(library: str) -> Answer | None:
+    """The answer that a child would give, if the loader finds no such library. It only looks, and loads nothing."""
+    try:
+        ctypes.CDLL(library, os.RTLD_NOLOAD)
+    except OSError as error:
+        if str(error).startswith(f"{library}: "):
+            return Answer([{"problem": {"call": "dlopen", "outcome": "missing", "text": str(error)}}])
+    return None
 
 
 def read_driver(nvml: Answer, cuda: Answer, root: Path) -> Driver:

@@ -35,25 +35,45 @@ def read_node(
         raise UsageError(f"--root {root} is not a folder.")
     node = Node(surveyed=survey, expected_gpus=expected_gpus, host=host.read_host(root))
     with contextlib.ExitStack() as children:
-        nvml = children.enter_context(gpus.ask_nvml("survey" if survey else "basics"))
-        try:
-            cuda = children.enter_context(gpus.ask_cuda(python))
-        except OSError:
-            cuda = children.enter_context(gpus.ask_cuda(None))
+        driver = _ask_driver(children, root, python, survey, timeout, on_progress)
         unresolved = _look_up_own_name(node, root) if survey else None
         resolver = children.enter_context(query(own_script("ask_resolver.py", unresolved))) if unresolved else None
 
         _read_files(node, root)
         meanwhile()
-        nvml_answer, cuda_answer = driver_answers(nvml, cuda, timeout, on_progress)
-        if not cuda_answer.events and python:
-            # The interpreter under test is broken, which says nothing about the driver.
-            cuda = children.enter_context(gpus.ask_cuda(None))
-            nvml_answer, cuda_answer = driver_answers(nvml, cuda, timeout, on_progress)
-        _add_gpus(node, root, nvml_answer, cuda_answer)
+        _add_gpus(node, root, *driver())
         if resolver:
             _add_addresses(node, resolver.answer(RESOLVER_SECONDS))
     return node
+
+
+def _ask_driver(
+    children: contextlib.ExitStack,
+    root: Path,
+    python: str | None,
+    survey: bool,
+    timeout: float,
+    on_progress: Callable[[str], None],
+) -> Callable[[], tuple[Answer, Answer]]:
+    """Start asking NVML and CUDA, and return a function that waits for their answers."""
+    no_nvml, no_cuda = gpus.not_installed("libnvidia-ml.so.1"), gpus.not_installed("libcuda.so.1")
+    # Where there is a device, the Python under test may find a libcuda that ours does not.
+    if no_nvml and no_cuda and not (pci.nvidia_devices(root)[0] or os.path.exists(root / "dev/nvidiactl")):
+        return lambda: (no_nvml, no_cuda)
+    nvml = children.enter_context(gpus.ask_nvml("survey" if survey else "basics"))
+    try:
+        cuda = children.enter_context(gpus.ask_cuda(python))
+    except OSError:
+        cuda = children.enter_context(gpus.ask_cuda(None))
+
+    def answers() -> tuple[Answer, Answer]:
+        from_nvml, from_cuda = driver_answers(nvml, cuda, timeout, on_progress)
+        if from_cuda.events or not python:
+            return from_nvml, from_cuda
+        # The interpreter under test is broken, which says nothing about the driver.
+        return driver_answers(nvml, children.enter_context(gpus.ask_cuda(None)), timeout, on_progress)
+
+    return answers
 
 
 def read_health_again(node: Node, root: Path, seconds_since: float, timeout: float) -> None:

@@ -143,3 +143,13 @@ def test_no_check_passes_under_an_error_about_it(tiny_model):
     result = report("doctor", "--only", "collectives", "--fix-timeout", 0, "--model", tiny_model, node="small-shm")
     assert problems(result) == ["shm-full"]
     assert {check["name"]: check["status"] for check in result["checks"]}["limits"] == "failed"
+
+
+def test_looking_for_a_library_loads_nothing():
+    look = """
+from ncclcheck.node.gpus import not_installed
+print(not_installed("libcuda.so.1"), "libcuda" in open("/proc/self/maps").read())
+print(not_installed("libno-such.so.1").last("problem")["outcome"])
+"""
+    printed = subprocess.check_output(on_node("one-gpu", sys.executable, "-c", look), text=True)
+    assert printed.split() == ["None", "False", "missing"]

@@ -1,4 +1,4 @@
-"""Load NVML, then run nvml_reader.py, whose imports take longer than all the rest on a machine without a driver.
+"""Load NVML, then run nvml_reader.py, which as an import is compiled only once.
 
 Usage: ask_nvml.py FOLDER_OF_PYNVML basics|survey|health|memory [SECONDS_BETWEEN_ROUNDS]
 """
