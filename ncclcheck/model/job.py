@@ -44,7 +44,9 @@ class JobProcess(Struct, kw_only=True):
     state: str = ""
     """The kernel's word, such as "sleeping"."""
     ending: str | None = None
-    """Of a zombie: such as "SIGKILL" or "status 1"."""
+    """Of one that has ended, if its status was seen: such as "SIGKILL" or "status 1"."""
+    ended_after: float | None = None
+    """Seconds into the look."""
     motion: Motion = "still"
     sign: str | None = None
     """What showed that it advances."""

@@ -66,6 +66,23 @@ def stopped(rank):
     dist.barrier()
 
 
+def finishing(rank):
+    while not (FOLDER / "finish").exists():
+        time.sleep(0.05)
+
+
+def killed(rank):
+    while True:
+        dist.barrier()
+        time.sleep(0.05)
+
+
+def halved(rank):
+    """The rank that is left needs nothing from the other."""
+    while True:
+        time.sleep(0.05)
+
+
 def before_joining(name, rank):
     if rank == 1 and name == "absent":
         read_next_batch()
@@ -85,15 +102,16 @@ def run_rank(name, rank, size, port):
         exec(line)
     dist.barrier()
     ready.touch()
-    globals()[name](rank)
+    globals()[name.split("-")[0]](rank)
 
 
 def fork(work, *arguments):
     if (pid := os.fork()) == 0:
         try:
             work(*arguments)
-        finally:
             os._exit(0)
+        finally:
+            os._exit(1)
     return pid
 
 
@@ -105,6 +123,10 @@ def launch(name, size):
         port, ranks = int(os.environ["TAKEN_PORT"]), [1]
     for rank in ranks:
         fork(run_rank, name, rank, size, port)
+    if name.endswith("-reaped"):
+        for _ in ranks:
+            os.wait()
+        os._exit(1)
     time.sleep(FOREVER)
 
 

@@ -12,6 +12,7 @@ from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.model.words import count
 from ncclcheck.node.job.read import LOOK_SECONDS, read_job
 from ncclcheck.rules.job.common import names
+from ncclcheck.rules.job.endings import ended
 from ncclcheck.rules.judge import judge
 
 NO_JOB = "No trainer or inference process of this user is running here. To look at another process, give its PID."
@@ -28,7 +29,23 @@ def inspect(
     job.hang_seconds = hang_seconds
     facts = Facts(job=job)
     findings = judge(facts)
-    return make_report("inspect", _verdict(job, findings), findings, _checks(job), facts)
+    return inspection(_verdict(job, findings), findings, _checks(job), facts)
+
+
+def inspection(verdict: str, findings: list[Finding], checks: list[Check], facts: Facts) -> Report:
+    """What became of the job comes first."""
+    assert facts.job
+    found = ended(facts.job)
+    if found.died:
+        verdict = f"{found.who(found.died)} died. {verdict}"
+    elif found.unclear:
+        verdict = f"{found.who(found.unclear)} died or finished, and which was not seen. {verdict}"
+    elif found.finished:
+        verdict = (
+            f"{found.who(found.finished)} exited with status 0; only the log can say if the work was done. {verdict}"
+        )
+    saw_nothing = facts.job.watch is not None and not facts.job.samples
+    return make_report("inspect", verdict, findings, checks, facts, bool(found.unclear) or saw_nothing)
 
 
 def with_job(report: Report, running: Report) -> Report:
@@ -38,7 +55,7 @@ def with_job(report: Report, running: Report) -> Report:
     findings = by_severity(running.findings + report.findings)
     return replace(
         report,
-        status=status_of(findings, report.status == "incomplete"),
+        status=status_of(findings, "incomplete" in (report.status, running.status)),
         verdict=f"The running job: {running.verdict} {report.verdict}",
         findings=findings,
         checks=[*report.checks, *running.checks],
@@ -51,7 +68,7 @@ def _verdict(job: Job, findings: list[Finding]) -> str:
         return NO_JOB
     looked = f"{count(len(job.processes), 'process')} over {job.seconds:.1f} s"
     said = f"Found {counted(findings)} in {job.samples} samples of {looked}."
-    if findings and findings[0].severity == "error":
+    if (findings and findings[0].severity == "error") or ended(job).is_whole_job:
         return said
     advancing = [rank for rank in job.ranks if rank.motion == "advancing"]
     if not job.ranks:
@@ -67,7 +84,7 @@ def _verdict(job: Job, findings: list[Finding]) -> str:
 
 def _checks(job: Job) -> list[Check]:
     """What could be read, and what could not."""
-    if not job.processes:
+    if all(each.motion == "dead" for each in job.processes):
         return []
     main = [each for each in job.processes if each.role != "helper" and each.motion != "dead"]
     with_stack = [each for each in main if each.stack]

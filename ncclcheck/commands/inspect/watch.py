@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 
-from ncclcheck.commands.conclude import counted, make_report
-from ncclcheck.commands.inspect.command import nvml_check
+from ncclcheck.commands.conclude import counted
+from ncclcheck.commands.inspect.command import inspection, nvml_check
 from ncclcheck.commands.options import OnProgress, no_progress
 from ncclcheck.commands.weights import load_shape
 from ncclcheck.memory.built_in import built_in_shape
@@ -46,7 +46,7 @@ def watch_memory(
         verdict += " It is on a plateau; slower growth needs a longer watch."
     elif "steps" in patterns and not shape:
         verdict += " With --model, a step is compared with the size of the logits."
-    return make_report("inspect", verdict, findings, checks, facts, incomplete=not job.samples)
+    return inspection(verdict, findings, checks, facts)
 
 
 def _known_here(model: str | None) -> ModelShape | None:

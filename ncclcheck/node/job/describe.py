@@ -6,7 +6,7 @@ import re
 
 from ncclcheck.model.job import JobProcess
 from ncclcheck.model.node import Library
-from ncclcheck.model.words import signal_name
+from ncclcheck.node.job.endings import ending_of
 from ncclcheck.node.job.gpu_memory import uses_cuda
 from ncclcheck.node.job.members import given_rank, is_leftover, titled_rank
 from ncclcheck.node.job.procfs import PROC, Entry, ancestors
@@ -26,7 +26,7 @@ def describe(entry: Entry, table: dict[int, Entry]) -> JobProcess:
         rank=titled_rank(entry) if rank is None else rank,
         leftover=is_leftover(entry, table),
         state=entry.stat.state,
-        ending=_ending(entry.stat.wait_status) if entry.stat.state == "zombie" else None,
+        ending=ending_of(entry.stat.wait_status) if entry.stat.state == "zombie" else None,
         uses_cuda=uses_cuda(entry),
     )
     source: Entry | None = entry
@@ -41,10 +41,6 @@ def describe(entry: Entry, table: dict[int, Entry]) -> JobProcess:
         paths = [path for path in entry.libraries if os.path.basename(path).startswith("libnccl.so")]
         process.libnccls = [_library(entry.pid, path) for path in paths]
     return process
-
-
-def _ending(status: int) -> str:
-    return signal_name(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else f"status {os.WEXITSTATUS(status)}"
 
 
 def _library(pid: int, path: str) -> Library:

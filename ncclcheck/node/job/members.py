@@ -24,12 +24,12 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 LARGEST_WORLD = 1 << 20
 
 
-def find(pids: Sequence[int]) -> tuple[list[Entry], dict[int, Entry]]:
+def find(pids: Sequence[int], must_exist: bool = True) -> tuple[list[Entry], dict[int, Entry]]:
     """The job's processes, and every process by PID."""
     table = list_processes()
-    if unknown := [pid for pid in pids if pid not in table]:
+    if must_exist and (unknown := [pid for pid in pids if pid not in table]):
         raise UsageError(f"There is no process {unknown[0]} here. In a container, nvidia-smi may show the host's PIDs.")
-    named = with_descendants(set(pids), table)
+    named = with_descendants(table.keys() & pids, table)
     users = {os.getuid(), *(table[pid].uid for pid in named)}
     read_details(entry for entry in table.values() if entry.uid in users)
     own = with_descendants({os.getpid()}, table)

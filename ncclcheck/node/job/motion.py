@@ -34,7 +34,6 @@ class History:
     stacks: list[Thread] = field(default_factory=list)
     problem: StackProblem | None = None
     readings: list[Reading] = field(default_factory=list)
-    ended: bool = False
     thread_id: int | None = None
     socket_bytes: int = 0
     """Carried between the first sample and the last, apart from the stores', which torch polls."""
@@ -61,7 +60,6 @@ class History:
     def add_reading(self) -> None:
         stat = read_stat(PROC / str(self.pid))
         if stat is None:
-            self.ended = True
             return
         status, moved = read_numbers(self.thread_folder / "status"), read_numbers(PROC / f"{self.pid}/io")
         switches = status.get("voluntary_ctxt_switches", 0) + status.get("nonvoluntary_ctxt_switches", 0)
@@ -99,7 +97,7 @@ def take_motion(process: JobProcess, history: History, seconds: float) -> None:
 
 
 def _motion(process: JobProcess, history: History, seconds: float) -> tuple[Motion, str | None]:
-    if history.ended or process.state == "zombie":
+    if process.motion == "dead":
         return "dead", None
     if all(each.stat.state in ("stopped", "tracing-stop") for each in history.readings):
         return "stopped", None

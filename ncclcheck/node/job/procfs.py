@@ -14,6 +14,7 @@ from ncclcheck.node.processes import program_and_script
 
 PROC = Path("/proc")
 READ_SECONDS = 2.0
+PF_EXITING = 0x4
 STATES = {"R": "running", "S": "sleeping", "D": "disk-sleep", "T": "stopped", "t": "tracing-stop", "Z": "zombie"}
 TITLE = r"(?:VLLM|ray|sglang)::[\w.]*"
 LIBRARY = r"/.*/lib(?:nccl[\w-]*|cuda|torch_cpu|python[\d.]+t?)\.so[.\d]*(?: \(deleted\))?$"
@@ -27,6 +28,8 @@ class Stat:
     cpu_seconds: float
     processor: int
     wait_status: int
+    exiting: bool
+    """It is a zombie, or on its way there. From then on, `wait_status` is how it ended."""
 
 
 @dataclass
@@ -77,6 +80,7 @@ def read_stat(folder: Path) -> Stat | None:
         cpu_seconds=(int(values[14]) + int(values[15])) / os.sysconf("SC_CLK_TCK"),
         processor=int(values.get(39, 0)),
         wait_status=int(values.get(52, 0)),
+        exiting=values[3] == "Z" or bool(int(values[9]) & PF_EXITING),
     )
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from ncclcheck.model.job import Job, JobProcess, Watch
 from ncclcheck.node.job import gpu_memory, sockets, spy
 from ncclcheck.node.job.describe import batch_tokens, describe, model_named
+from ncclcheck.node.job.endings import Endings, watching
 from ncclcheck.node.job.members import absences, assign_roles, find, is_helper
 from ncclcheck.node.job.motion import History, take_motion, take_stack
-from ncclcheck.node.job.procfs import Entry
+from ncclcheck.node.job.procfs import PROC, Entry, read_stat
 from ncclcheck.node.settings import read_nccl_conf
 
 LOOK_SECONDS = 2.0
@@ -24,6 +25,8 @@ SHORTEST_INTERVAL = 0.05
 OPEN_INTERVAL = 0.2
 """In a watch that Ctrl-C ends."""
 POLL_SECONDS = 0.05
+SEARCH_SECONDS = 5.0
+"""How often a watch looks for processes that have started."""
 
 
 def read_job(
@@ -36,9 +39,11 @@ def read_job(
     """Look at these processes and their descendants, or at all of this user's jobs, for about `seconds`."""
     with gpu_memory.monitor(SAMPLE_SECONDS) as nvml:
         entries, table = find(pids)
-        job = Job(processes=[describe(entry, table) for entry in entries], nccl_conf=read_nccl_conf(root, {})[0])
         histories = {entry.pid: History(entry.pid) for entry in entries}
-        carried = _sample(job, entries, histories, seconds) if entries else {}
+        with watching(entries) as endings:
+            job = Job(processes=[describe(entry, table) for entry in entries], nccl_conf=read_nccl_conf(root, {})[0])
+            carried = _sample(job, entries, histories, endings, seconds) if entries else {}
+        endings.mark(job.processes)
         deadline = time.monotonic() + (0 if entries else LOOK_SECONDS)
         while nvml.poll() and not nvml.rounds and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
@@ -82,7 +87,9 @@ def _helpers(job: Job, process: JobProcess) -> list[JobProcess]:
     return [each for each in job.processes if each.parent == process.pid and each.role == "helper"]
 
 
-def _sample(job: Job, entries: list[Entry], histories: dict[int, History], seconds: float) -> dict[int, int]:
+def _sample(
+    job: Job, entries: list[Entry], histories: dict[int, History], endings: Endings, seconds: float
+) -> dict[int, int]:
     """Fills the histories, and returns the bytes that each socket carried meanwhile. Ctrl-C ends a long look early."""
     py_spy = spy.find_py_spy()
     pythons = [each for each in entries if each.is_python and not is_helper(each) and each.stat.state != "zombie"]
@@ -99,7 +106,7 @@ def _sample(job: Job, entries: list[Entry], histories: dict[int, History], secon
             now = time.monotonic()
             first_read = first_read or now
             job.samples, job.seconds = job.samples + 1, max(round(now - first_read, 2), 0.01)
-            if job.samples > 1 and now - began >= seconds - POLL_SECONDS:
+            if job.samples > 1 and (now - began >= seconds - POLL_SECONDS or endings.all_ended):
                 break
             time.sleep(max(POLL_SECONDS, began + job.samples * interval - now))
     except KeyboardInterrupt:
@@ -129,21 +136,26 @@ def _add_gpus(job: Job, nvml: gpu_memory.Monitor, table: dict[int, Entry]) -> No
 
 
 def watch_job(pids: Sequence[int], seconds: float | None, on_progress: Callable[[str], None]) -> tuple[Job, Watch]:
-    """Sample GPU memory for `seconds`, or until Ctrl-C."""
+    """Sample GPU memory for `seconds`, or until Ctrl-C, or until the named processes have ended."""
     entries, table = find(pids)
+    members = {entry.pid for entry in entries}
     interval = min(1.0, max(SHORTEST_INTERVAL, seconds / MEMORY_SAMPLES)) if seconds else OPEN_INTERVAL
-    with gpu_memory.monitor(interval) as nvml:
+    with watching(entries) as endings, gpu_memory.monitor(interval) as nvml:
+        searched = time.monotonic()
         with contextlib.suppress(KeyboardInterrupt):
             while nvml.poll() and not (seconds and _span(nvml.rounds) >= seconds):
+                if pids and endings.all_ended and nvml.rounds:
+                    break
                 on_progress(f"watching GPU memory: {len(nvml.rounds)} samples. Ctrl-C ends it and shows the result")
                 time.sleep(POLL_SECONDS)
-        # Processes may have started, or first used a GPU, during the watch; others may have run out of memory.
-        alive = [pid for pid in pids if Path(f"/proc/{pid}").exists()]
-        later, later_table = find(alive) if alive or not pids else ([], {})
-        table |= {pid: entry for pid, entry in later_table.items() if entry.stat.state != "zombie" or pid not in table}
-        entries = [table[pid] for pid in sorted({entry.pid for entry in entries + later})]
+                if time.monotonic() - searched > SEARCH_SECONDS:
+                    members |= _search_again(pids, table, endings)
+                    searched = time.monotonic()
+        members |= _search_again(pids, table, endings)
+        entries = [table[pid] for pid in sorted(members)]
         job = Job(processes=[describe(entry, table) for entry in entries])
         _add_gpus(job, nvml, table)
+    endings.mark(job.processes)
     assign_roles(job.processes, table)
     job.samples, job.seconds = len(nvml.rounds), round(_span(nvml.rounds), 2)
     job.watch = Watch(
@@ -152,6 +164,20 @@ def watch_job(pids: Sequence[int], seconds: float | None, on_progress: Callable[
         batch_tokens=batch_tokens(entries),
     )
     return job, job.watch
+
+
+def _search_again(pids: Sequence[int], table: dict[int, Entry], endings: Endings) -> set[int]:
+    """Processes may have started, or first used a GPU. One that has ended keeps its last entry in the table."""
+    found, now = find(pids, must_exist=False)
+    table |= {pid: entry for pid, entry in now.items() if pid not in table or _is_alive(entry)}
+    endings.add(found)
+    return {entry.pid for entry in found}
+
+
+def _is_alive(entry: Entry) -> bool:
+    """Asked after its details were read, since one that ended meanwhile shows none."""
+    stat = read_stat(PROC / str(entry.pid))
+    return stat is not None and not stat.exiting
 
 
 def _span(rounds: list[gpu_memory.Round]) -> float:

@@ -18,6 +18,7 @@ from ncclcheck.rules.job.common import (
     side_of,
     subject,
 )
+from ncclcheck.rules.job.endings import fixes_for, how_they_ended, job_ended
 from ncclcheck.rules.job.standoff import Standoff, asleep, is_working, standoffs
 from ncclcheck.rules.process.watchdog import LONGER, SAME_CALLS
 
@@ -83,19 +84,16 @@ def stopped_rank(job: Job) -> Iterator[Finding]:
 
 
 def dead_rank(job: Job) -> Iterator[Finding]:
-    for standoff in standoffs(job, "dead"):
+    held_up = [] if job.watch else list(standoffs(job, "dead"))
+    for standoff in held_up:
         dead = standoff.suspects
-        evidence = [Evidence(f"pid {rank.pid}", f"ended with {rank.ending or 'an unknown status'}") for rank in dead]
+        evidence = how_they_ended(dead)
         if standoff.gone:
             gone = _gone(standoff)
             evidence.append(Evidence("/proc", f"the launch's environment calls for {gone}; no live process has it"))
             who = f"{upper(gone)} {'is' if len(standoff.gone) == 1 else 'are'}"
         else:
             who = subject(dead, "is", "are")
-        fixes = [Fix("Give its log to `ncclcheck explain`: the cause is there, and not in its peers'.", "both")]
-        if any(rank.ending == "SIGKILL" for rank in dead):
-            text = "SIGKILL is usually the kernel's OOM killer, which counts its victims here."
-            fixes.insert(0, Fix(text, "container", command="grep oom_kill /sys/fs/cgroup/memory.events"))
         is_awaited = bool(_others_wait(standoff))
         yield Finding(
             severity="error" if is_awaited or dead else "warning",
@@ -104,8 +102,9 @@ def dead_rank(job: Job) -> Iterator[Finding]:
             cause="Its process has ended while its peers remain, and no call that needs it can finish.",
             ranks=standoff.gone or rank_numbers(dead),
             evidence=evidence + seen(standoff.waiting),
-            fixes=fixes,
+            fixes=fixes_for(dead),
         )
+    yield from job_ended(job, told=[rank for standoff in held_up for rank in standoff.suspects])
 
 
 def ports_of(job: Job, waiting: list[JobProcess]) -> list[GroupPort]:
