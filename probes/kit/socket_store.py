@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import socket
@@ -61,11 +62,16 @@ class _Server:
             while True:
                 connection, _ = listener.accept()
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
+                threading.Thread(target=self._answer_unless_stray, args=(connection,), daemon=True).start()
         except (OSError, RuntimeError) as error:
             # Out of files or threads. Were only this thread to end, the group would seem to hang.
             print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
             os._exit(1)
+
+    def _answer_unless_stray(self, connection: socket.socket) -> None:
+        """A traceback about a port scanner's bytes would be read as the probe's failure."""
+        with connection, contextlib.suppress(ValueError, TypeError, OSError):
+            self._answer(connection)
 
     def _answer(self, connection: socket.socket) -> None:
         for line in connection.makefile():

@@ -20,7 +20,7 @@ DEADLINE = 150
 def why_unavailable():
     if os.geteuid() != 0:
         return "network namespaces need root"
-    if missing := [tool for tool in ("unshare", "nsenter", "ip", "tc", "nft") if not shutil.which(tool)]:
+    if missing := [tool for tool in ("unshare", "nsenter", "ip", "ss", "tc", "nft") if not shutil.which(tool)]:
         return f"{missing[0]} is not installed"
     trial = ["unshare", "-n", "-m", "-u", "sh", "-c", "ip link add type bridge && ip link add type veth"]
     refused = subprocess.run(trial, capture_output=True, text=True, check=False)
@@ -97,7 +97,7 @@ class Network:
         self.resources.callback(_end, process)
         return process
 
-    def start(self, node, *arguments, env=None):
+    def start(self, node, *arguments, env=None, before=()):
         """With the variables that torchrun would set."""
         launcher = {
             "TORCHELASTIC_RUN_ID": "none",
@@ -107,7 +107,7 @@ class Network:
             "MASTER_ADDR": address(0),
             "MASTER_PORT": str(MASTER_PORT),
         }
-        return self.launch(node, command(*arguments, "--json"), launcher | (env or {}))
+        return self.launch(node, [*before, *command(*arguments, "--json")], launcher | (env or {}))
 
     def torchrun(self, node, *arguments, per_node=1):
         launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes", self.count, "--node-rank", node]

@@ -50,7 +50,7 @@ def test_an_address_that_every_node_has_is_not_taken_for_the_peers(network):
     assert (finding["id"], finding["hosts"]) == ("node-wrong-interface", ["gpu-b"])
     net.sh(1, f'{finding["fixes"][0]["command"]}\ntest "$VLLM_HOST_IP" = {address(1)}')
     dials = result["facts"]["cluster"]["pairs"][0]["reaches"][0]["dials"]
-    assert {dial["address"]: dial["store"] for dial in dials} == {address(1): "ok", "172.17.0.1": "other-host"}
+    assert {dial["address"]: dial["store"] for dial in dials} == {address(1): "ok", "172.17.0.1": "refused"}
 
 
 def test_a_host_name_that_resolves_to_loopback(network):

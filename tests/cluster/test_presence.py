@@ -3,8 +3,10 @@
 import signal
 import subprocess
 import sys
+from select import select
 
 import psutil
+import pytest
 
 from tests.cluster.network import MASTER_PORT, address, assert_quiet, errors, nodes, report_of, statuses
 from tests.running import eventually
@@ -26,7 +28,8 @@ time.sleep(150)
 
 def runs_probe(process, script):
     try:
-        return any(script in " ".join(child.cmdline()) for child in psutil.Process(process.pid).children())
+        children = psutil.Process(process.pid).children()
+        return any(script in " ".join(child.cmdline()) for child in children if child.status() != "zombie")
     except psutil.NoSuchProcess:
         return False
 
@@ -98,25 +101,93 @@ def test_a_node_with_a_bad_flag_leaves_the_telling_to_the_first(network):
 
 
 CROWD = """
+from concurrent.futures import ThreadPoolExecutor
 from ncclcheck.model.cluster import Member
+from ncclcheck.trials.cluster.handshake import Identity
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.meeting import join
-from ncclcheck.trials.cluster.messages import Goodbye, Hello, Here, Roll
+from ncclcheck.trials.cluster.messages import Here, Roll
 
-def hello(rank, version="1"):
-    return Hello("run", rank, 400, "doctor", version, f"n{rank}")
+def hello(rank):
+    return Identity("run", rank, 400, "doctor", "1", f"n{rank}", {})
 
-hub = Hub(hello(0), [Member(rank=rank) for rank in range(400)], [29501], 60)
-links = [hub.own_link, *(join("127.0.0.1", [29501], hello(rank), 60, 60) for rank in range(1, 399))]
-assert join("127.0.0.1", [29501], hello(399, version="2"), 60, 60).receive(60) == Goodbye()
+hub = Hub(hello(0), [Member(rank=rank) for rank in range(400)], "127.0.0.1", [29501], 60)
+with ThreadPoolExecutor(100) as pool:
+    links = [hub.own_link, *pool.map(lambda rank: join("127.0.0.1", [29501], hello(rank), 60, 60), range(1, 400))]
 hub.await_arrivals(1)
 for link in links:
     link.send(Here())
-print(len(hub.ask(dict.fromkeys(hub.present, Roll()), Here, 60)), hub.members[-1].detail)
+print(len(hub.ask(dict.fromkeys(hub.present, Roll()), Here, 60)))
 """
 
 
-def test_hundreds_of_nodes_are_heard_and_another_version_is_turned_away(network):
+def test_hundreds_of_nodes_are_heard(network):
     out, problems = network(1).launch(0, [sys.executable, "-c", CROWD]).communicate(timeout=120)
-    expected = "399 it had not come after 1 s; n399 was turned away because it runs ncclcheck 2, not 1\n"
-    assert (out, problems) == (expected, "")
+    assert (out, problems) == ("400\n", "")
+
+
+def listening(net, node):
+    return set(subprocess.check_output(net.inside(node, "ss", "-Hltn"), text=True).split()[3::5])
+
+
+def test_every_listener_is_only_at_the_address_by_which_the_nodes_met(network):
+    net = network(2)
+    for node in range(2):
+        net.add_dead_end(node, "public0")
+    processes = [net.start(node, "doctor", "--only", "node-collective") for node in range(2)]
+    seen = [set(), set()]
+    while not select([processes[0].stdout], [], [], 0.05)[0]:
+        for node in range(2):
+            seen[node] |= listening(net, node)
+    assert errors(report_of(processes[0])) == []
+    assert {f"{address(0)}:{MASTER_PORT}", f"{address(0)}:{MASTER_PORT + 1}"} < seen[0]
+    assert [{each.rpartition(":")[0] for each in own} for own in seen] == [{address(0)}, {address(1)}]
+
+
+def test_a_first_node_that_knows_its_own_name_as_loopback_is_met(network):
+    net = network(2)
+    net.write_hosts(0, own_address="127.0.1.1")
+    result = net.run(*TCP_ONLY, "--meet", "gpu-a")
+    assert [finding["id"] for finding in errors(result)] == ["node-name-loopback"]
+    assert statuses(result)["node-tcp"] == "passed"
+
+
+def test_a_first_node_behind_nat_is_met(network):
+    net = network(2)
+    chain = "add chain ip nat out { type nat hook output priority -100; }"
+    rule = f"add rule ip nat out ip daddr 10.77.0.200 dnat to {address(0)}"
+    if subprocess.run(net.inside(1, "nft", f"add table ip nat; {chain}; {rule}"), check=False).returncode:
+        pytest.skip("this kernel has no NAT")
+    assert errors(net.run(*TCP_ONLY, "--meet", "10.77.0.200")) == []
+
+
+def test_a_node_with_other_flags_is_told_so_and_named(network):
+    net = network(2)
+    first, second = net.start(0, *TCP_ONLY, "--join-timeout", 10), net.start(1, "doctor", "--quick")
+    said = "it differs from the first node in --only and --quick"
+    assert said in " ".join(second.communicate(timeout=60)[1].split())
+    (finding,) = errors(report_of(first))
+    assert (finding["title"], second.returncode) == ("Node 1 (gpu-b) could not take part", 2)
+    assert said in finding["evidence"][0]["text"]
+
+
+MANY_STRAYS = """
+import socket, sys, time
+target = sys.argv[1], int(sys.argv[2])
+for _ in range(80):
+    socket.create_connection(target).close()
+silent = [socket.create_connection(target) for _ in range(80)]
+print("connected", flush=True)
+time.sleep(150)
+"""
+
+
+def test_more_strays_than_descriptors(network):
+    net = network(2)
+    first = net.start(0, *TCP_ONLY, before=("prlimit", "--nofile=64"))
+    eventually(lambda: listening(net, 0))
+    strays = net.launch(1, [sys.executable, "-c", MANY_STRAYS, address(0), MASTER_PORT + 1])
+    assert strays.stdout.readline() == "connected\n"
+    net.start(1, *TCP_ONLY)
+    result = report_of(first)
+    assert (errors(result), statuses(result)["node-tcp"]) == ([], "passed")

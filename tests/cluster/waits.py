@@ -16,9 +16,10 @@ from ncclcheck.trials.against.address import parse_address
 from ncclcheck.trials.against.client import Client
 from ncclcheck.trials.against.join import Attempt
 from ncclcheck.trials.cluster import link, ray_run
+from ncclcheck.trials.cluster.handshake import Identity
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.meeting import join
-from ncclcheck.trials.cluster.messages import Goodbye, Greeting, Hello, Here, Order
+from ncclcheck.trials.cluster.messages import Goodbye, Here, Order
 from tests.against.listeners import LOOPBACK, App, free_port
 
 SECONDS = 3
@@ -27,11 +28,11 @@ asked = threading.Event()
 
 
 def hello(rank):
-    return Hello("run", rank, 2, "doctor", "1", f"n{rank}")
+    return Identity("run", rank, 2, "doctor", "1", f"n{rank}", {})
 
 
 def hub_on(port):
-    return Hub(hello(0), [Member(rank=0), Member(rank=1)], [port], 60)
+    return Hub(hello(0), [Member(rank=0), Member(rank=1)], LOOPBACK, [port], 60)
 
 
 def once_resumed(act):
@@ -46,17 +47,9 @@ def for_the_other_nodes():
 
 
 def for_the_first_node():
-    listener = socket.socket()
-    listener.bind((LOOPBACK, 0))
-
-    def greet():
-        listener.listen()
-        with listener.accept()[0] as connection:
-            connection.sendall(link.frame(Greeting("run")))
-            connection.recv(4096)
-
-    once_resumed(greet)
-    return bool(join(LOOPBACK, [listener.getsockname()[1]], hello(1), SECONDS, 60))
+    port = free_port()
+    once_resumed(lambda: hub_on(port))
+    return bool(join(LOOPBACK, [port], hello(1), SECONDS, 60))
 
 
 def for_a_nodes_answer():

@@ -1,5 +1,6 @@
 """What one node is told by whoever started it: its place among the nodes, and the work."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,18 @@ from ncclcheck.model.cluster import COLLECTIVE_CHECK, TCP_CHECK, Launcher
 
 JOIN_SECONDS = 60.0
 BETWEEN_NODES = (TCP_CHECK, COLLECTIVE_CHECK)
+SHARED_OPTIONS = (
+    "framework",
+    "colocate",
+    "tp",
+    "dp",
+    "backend",
+    "group_port",
+    "steps",
+    "timeout",
+    "inject",
+    "fix_timeout",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +57,14 @@ class Job:
     expect_gpus: int | None = None
     find_fix: bool = False
     trainer_nodes: int = 1
+
+    @property
+    def shared_flags(self) -> dict[str, str]:
+        """Those that say what to do. The others describe one machine: its paths, its GPUs and its variables."""
+        values = {name: getattr(self.options, name) for name in SHARED_OPTIONS}
+        values |= {"assume": sorted(self.options.assume.items()), "only": sorted(self.only), "skip": sorted(self.skip)}
+        values |= {"quick": self.quick, "find_fix": self.find_fix, "trainer_nodes": self.trainer_nodes}
+        return {f"--{name.replace('_', '-')}": json.dumps(value) for name, value in values.items()}
 
     def wants(self, probe: str) -> bool:
         return not self.quick and (not self.only or probe in self.only) and probe not in self.skip

@@ -14,27 +14,32 @@ from ncclcheck.model.cluster import Cluster, Member
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Report
+from ncclcheck.node.waking import driver_kept_awake
+from ncclcheck.trials.cluster.handshake import Identity
 from ncclcheck.trials.cluster.hub import Hub
 from ncclcheck.trials.cluster.link import LinkLost
 from ncclcheck.trials.cluster.meeting import join
-from ncclcheck.trials.cluster.messages import Checked, Hello, Refusal
+from ncclcheck.trials.cluster.messages import Checked, Refusal
 from ncclcheck.version import VERSION
 
 
+@driver_kept_awake()
 def run_node(place: Place, job: Job, on_progress: OnProgress = no_progress) -> Report | None:
     """The report on the first node. The others return None, or a report of their own if they lost the first."""
     if job.command == "repro" and job.trainer_nodes >= place.count:
         raise UsageError(f"--trainer-nodes {job.trainer_nodes} leaves none of the {place.count} nodes for the server.")
-    hello = Hello(place.run_id, place.rank, place.count, job.command, VERSION, socket.gethostname(), place.caveat)
+    host, flags = socket.gethostname(), job.shared_flags
+    identity = Identity(place.run_id, place.rank, place.count, job.command, VERSION, host, flags, place.caveat)
     members: list[Member[Facts]] = [
         Member(rank=rank, host=place.hosts[rank] if place.hosts else None) for rank in range(place.count)
     ]
     cluster = Cluster(launcher=place.launcher, expected=place.count, nodes=members, reporter=place.rank)
     ports = range(place.port, place.port + place.ports)
     if place.rank == 0:
-        found: Across | None = _lead(Hub(hello, members, ports, job.options.timeout), cluster, job, on_progress)
+        hub = Hub(identity, members, place.address, ports, job.options.timeout)
+        found: Across | None = _lead(hub, cluster, job, on_progress)
     else:
-        found = _follow(place.address, ports, hello, cluster, job)
+        found = _follow(place.address, ports, identity, cluster, job)
     if found is None:
         return None
     return cluster_report(
@@ -72,31 +77,31 @@ def _lead(hub: Hub, cluster: Cluster[Facts], job: Job, on_progress: OnProgress) 
     return found
 
 
-def _follow(address: str, ports: range, hello: Hello, cluster: Cluster[Facts], job: Job) -> Across | None:
+def _follow(address: str, ports: range, identity: Identity, cluster: Cluster[Facts], job: Job) -> Across | None:
     first = cluster.nodes[0]
     try:
-        link = join(address, ports, hello, job.join_timeout, job.options.timeout)
+        link = join(address, ports, identity, job.join_timeout, job.options.timeout)
     except LinkLost as lost:
         first.host, first.detail = first.host or address, str(lost)
-        return _alone(cluster, hello, check_alone(job, no_progress))
+        return _alone(cluster, identity, check_alone(job, no_progress))
     with contextlib.closing(link):
         try:
             checked = check_alone(job, no_progress)
             link.send(checked)
-            Worker(hello.rank, job, checked.facts, link).serve()
+            Worker(identity.rank, job, checked.facts, link).serve()
         except (UsageError, OSError) as error:
             # Exiting with an error would make the launcher end the first node before it reports.
             link.send(Refusal(str(error)))
         except LinkLost as lost:
             first.host, first.state, first.detail = first.host or address, "died", str(lost)
-            return _alone(cluster, hello, checked)
+            return _alone(cluster, identity, checked)
     return None
 
 
-def _alone(cluster: Cluster[Facts], hello: Hello, checked: Checked) -> Across:
+def _alone(cluster: Cluster[Facts], identity: Identity, checked: Checked) -> Across:
     for member in cluster.nodes[1:]:
         member.state = "unheard"
-    own = cluster.nodes[hello.rank]
-    own.state, own.host, own.caveat = "arrived", hello.host, hello.caveat
+    own = cluster.nodes[identity.rank]
+    own.state, own.host, own.caveat = "arrived", identity.host, identity.caveat
     own.facts, own.checks = checked.facts, checked.checks
     return Across(Facts(cluster=cluster), incomplete=checked.incomplete)

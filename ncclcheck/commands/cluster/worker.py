@@ -28,7 +28,7 @@ POLL_SECONDS = 0.05
 def check_alone(job: Job, on_progress: OnProgress) -> messages.Checked:
     if job.command == "repro":
         on_progress("reading this machine")
-        return messages.Checked(read_machine(job.options, survey=False), [])
+        return messages.Checked(read_machine(job.options, on_progress, survey=False), [])
     only, skip = ([name for name in names if name not in BETWEEN_NODES] for names in (job.only, job.skip))
     quick = job.quick or (bool(job.only) and not only)
     report = doctor(job.options, on_progress, quick=quick, only=only, skip=skip, expect_gpus=job.expect_gpus)
@@ -48,6 +48,11 @@ class Worker:
     @functools.cached_property
     def weights(self) -> Weights:
         return load_weights(self.options.model)
+
+    @property
+    def _met_at(self) -> str:
+        """Loopback on a first node that nobody has reached."""
+        return self.link.own_address or "127.0.0.1"
 
     def serve(self) -> None:
         """Follow orders until the goodbye. Silence from the first node ends the wait with LinkLost."""
@@ -84,7 +89,8 @@ class Worker:
         node = self.machine.node or Node()
         env = node.nccl_conf | self._environment(side, {})
         port = self.options.group_port
-        return messages.Listening(reach.open_endpoint(self.node, node.interfaces, env, port, self.listeners))
+        endpoint = reach.open_endpoint(self.node, self._met_at, node.interfaces, env, port, self.listeners)
+        return messages.Listening(endpoint)
 
     def _environment(self, side: Side, settings: messages.Settings) -> dict[str, str]:
         """Unlike a probe on one node, it leaves each library to choose its own interface."""
@@ -112,7 +118,7 @@ class Worker:
     def _open(self, script: Script, python: str, env: dict[str, str]) -> messages.Prepared:
         self._end_trial()
         self.share = Share(script, self.node, python, env, self.options.timeout, self.trial)
-        return self.share.bind(self.options.group_port)
+        return self.share.bind(self._met_at, self.options.group_port)
 
     def _end_trial(self) -> None:
         self.share = None

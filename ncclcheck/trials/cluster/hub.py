@@ -1,5 +1,6 @@
 """The first node's end of every link: who has arrived, who was lost, and asking many nodes at once."""
 
+import contextlib
 import socket
 import threading
 import time
@@ -10,11 +11,12 @@ from ncclcheck.model.cluster import Member
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.trials.cluster import sockets
-from ncclcheck.trials.cluster.link import FLUSH_SECONDS, Link, LinkLost, frame, read_handshake
-from ncclcheck.trials.cluster.messages import Goodbye, Greeting, Hello, Order, Refusal, Reply, Tagged
+from ncclcheck.trials.cluster.door import Door
+from ncclcheck.trials.cluster.handshake import Identity, new_challenge
+from ncclcheck.trials.cluster.link import FLUSH_SECONDS, HANDSHAKE_SECONDS, Link, LinkLost, frame, read_handshake
+from ncclcheck.trials.cluster.messages import Admission, Goodbye, Greeting, Hello, Order, Refusal, Reply, Tagged
 from ncclcheck.trials.deadline import Deadline
 
-HANDSHAKE_SECONDS = 5.0
 MOST_REASON = 500
 Wanted = TypeVar("Wanted", bound=Tagged)
 
@@ -22,22 +24,29 @@ Wanted = TypeVar("Wanted", bound=Tagged)
 class Hub:
     """The first node works through a link too, `own_link`, so that it is treated like any other."""
 
-    def __init__(self, own: Hello, members: list[Member[Facts]], ports: Sequence[int], timeout: float) -> None:
+    def __init__(
+        self, own: Identity, members: list[Member[Facts]], address: str, ports: Sequence[int], timeout: float
+    ) -> None:
         self.own = own
         self.members = members
         self.timeout = timeout
+        addresses = sockets.meeting_addresses(address)
         try:
-            self._listener = sockets.listen(ports)
+            listeners = sockets.listen(addresses, ports)
         except OSError as error:
             raise UsageError(f"The nodes cannot meet on port {ports[0]}: {error}. Name another with --meet.") from None
         self._links: dict[int, Link] = {}
         self._arrivals = threading.Condition()
         self._admitting = True
-        self._turned_away: list[str] = []
+        self._where = f"{', '.join(addresses) or 'every interface'}, port {sockets.port_of(listeners)}"
+        self._turned_away: dict[int, tuple[str, str]] = {}
+        """The host and the reason, for each seat that is still empty."""
+        self._stranger: str | None = None
         ours, theirs = socket.socketpair()
         self.own_link = Link(theirs, Order, timeout)
         self._seat(own, ours)
-        sockets.serve(self._listener, self._admit)
+        self._door = Door(listeners, self._admit)
+        self._door.open()
 
     @property
     def present(self) -> list[int]:
@@ -50,8 +59,14 @@ class Hub:
                     break
             self._admitting = False
         for member in self.members:
-            if member.state == "missing":
-                member.detail = "; ".join([f"it had not come after {seconds:g} s", *self._turned_away[:2]])
+            if member.state != "missing":
+                continue
+            if member.rank in self._turned_away:
+                member.host, reason = self._turned_away[member.rank]
+                member.state, member.refused, member.detail = "died", True, f"it was turned away because {reason}"
+            else:
+                member.detail = f"it had not come to {self._where}, after {seconds:g} s"
+                member.detail += f"; {self._stranger}" if self._stranger else ""
 
     def tell(self, orders: Mapping[int, Tagged]) -> None:
         for node, order in orders.items():
@@ -98,7 +113,7 @@ class Hub:
 
     def close(self, goodbye: bool) -> None:
         """Without a goodbye, each of the other nodes prints its own results."""
-        sockets.stop_serving(self._listener)
+        self._door.close()
         with self._arrivals:
             self._admitting = False
         for link in self._links.values():
@@ -117,45 +132,40 @@ class Hub:
         return None
 
     def _admit(self, connection: socket.socket) -> None:
+        challenge = new_challenge()
+        connection.settimeout(HANDSHAKE_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(frame(Greeting(challenge)))
         try:
-            connection.settimeout(HANDSHAKE_SECONDS)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            connection.sendall(frame(Greeting(self.own.run_id)))
             hello = read_handshake(connection, Hello, HANDSHAKE_SECONDS)
-            theirs, ours = connection.getpeername()[0], connection.getsockname()[0]
-        except (OSError, LinkLost):
-            hello = None
-        if hello is None or hello.run_id != self.own.run_id:
-            connection.close()
+        except LinkLost:
+            return
+        theirs = sockets.plain_address(connection.getpeername()[0])
+        if not self.own.is_of_this_run(hello, challenge):
+            self._stranger = f"{theirs} was turned away because its launcher gave it another run id"
             return
         with self._arrivals:
-            objection = self._objection(hello)
-            if self._admitting and not objection:
-                self._seat(hello, connection)
-                self._note_addresses(hello.rank, theirs, ours)
-                self._arrivals.notify_all()
+            objection = self.own.objection(hello, challenge)
+            if hello.rank in self._links:
+                objection = objection or f"its rank, {hello.rank}, was taken"
+                self._stranger = f"{hello.host} was turned away because {objection}"
+            elif objection and 0 <= hello.rank < self.own.count:
+                self._turned_away[hello.rank] = hello.host, objection
+            answer = frame(Admission(self.own.proof(hello.challenge, "admission", objection), objection))
+            if objection or not self._admitting:
+                # One that only came late leaves quietly, or its launcher might end the others.
+                connection.sendall(answer if objection else answer + frame(Goodbye()))
                 return
-            self._turned_away.append(f"{hello.host} was turned away because {objection or 'it came late'}")
-        link = Link(connection, Reply, self.timeout)
-        link.send(Goodbye())
-        link.close()
+            with contextlib.ExitStack() as unless_seated:
+                connection = unless_seated.enter_context(self._door.keep(connection))
+                connection.sendall(answer)
+                self._seat(hello, connection)
+                unless_seated.pop_all()
+            ours = self.own_link.own_address = self.own_link.own_address or self._links[hello.rank].own_address
+            self.members[0].address, self.members[hello.rank].address = sockets.plain_address(ours), theirs
+            self._arrivals.notify_all()
 
-    def _objection(self, hello: Hello) -> str | None:
-        if hello.version != self.own.version:
-            return f"it runs ncclcheck {hello.version}, not {self.own.version}"
-        if hello.command != self.own.command:
-            return f"it runs {hello.command}, not {self.own.command}"
-        if hello.count != self.own.count or not 0 <= hello.rank < self.own.count:
-            return f"it is node {hello.rank} of {hello.count}, and {self.own.count} are expected"
-        if hello.rank in self._links:
-            return f"its rank, {hello.rank}, was taken"
-        return None
-
-    def _seat(self, hello: Hello, connection: socket.socket) -> None:
-        self._links[hello.rank] = Link(connection, Reply, self.timeout)
-        member = self.members[hello.rank]
-        member.state, member.host, member.caveat = "arrived", hello.host, hello.caveat
-
-    def _note_addresses(self, node: int, theirs: str, ours: str) -> None:
-        self.members[node].address = sockets.plain_address(theirs)
-        self.members[0].address = self.members[0].address or sockets.plain_address(ours)
+    def _seat(self, node: Identity | Hello, connection: socket.socket) -> None:
+        self._links[node.rank] = Link(connection, Reply, self.timeout)
+        member = self.members[node.rank]
+        member.state, member.host, member.caveat = "arrived", node.host, node.caveat

@@ -15,11 +15,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from ncclcheck.trials.cluster.messages import Tagged
+from ncclcheck.trials.cluster.sockets import own_end
 from ncclcheck.trials.deadline import Deadline
 
 HEADER = struct.Struct("!I")
 MOST_BYTES = 32 * 2**20
-HANDSHAKE_BYTES = 4096
+HANDSHAKE_BYTES = 8192
+HANDSHAKE_SECONDS = 5.0
 HEARTBEAT_SECONDS = 1.0
 SHORTEST_SILENCE = 8.0
 FLUSH_SECONDS = 2.0
@@ -87,6 +89,8 @@ class Link:
     """It reads and writes in the background, so that a node that is busy with a probe is still heard."""
 
     def __init__(self, connection: socket.socket, expected: Any, timeout: float) -> None:
+        self.own_address = "" if connection.family == socket.AF_UNIX else own_end(connection)
+        """Where the nodes met, at this end. The hub sets it on the first node's own link."""
         self.silence = max(timeout, SHORTEST_SILENCE)
         self._inbox: queue.SimpleQueue[Tagged | LinkLost] = queue.SimpleQueue()
         self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()

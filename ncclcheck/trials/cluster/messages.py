@@ -23,17 +23,26 @@ class Tagged(Struct, tag=True):
 class Greeting(Tagged):
     """The first node speaks first, so that nothing is ever sent to another program's port."""
 
-    run_id: str
+    challenge: str
 
 
 class Hello(Tagged):
-    run_id: str
     rank: int
     count: int
     command: str
     version: str
     host: str
+    flags: dict[str, str]
+    """A proof for each."""
+    proof: str
+    challenge: str
+    """For the first node."""
     caveat: str | None = None
+
+
+class Admission(Tagged):
+    proof: str
+    objection: str | None = None
 
 
 class Goodbye(Tagged):

@@ -10,9 +10,12 @@ from ncclcheck.model.cluster import Answer, Choice, Dial, Endpoint, Reach
 from ncclcheck.model.interfaces import nccl_interfaces, routable_addresses
 from ncclcheck.model.node import Interface
 from ncclcheck.trials.cluster import sockets
+from ncclcheck.trials.cluster.door import Door
 
 USUAL_STORE_PORTS = range(29500, 29532)
 """From torch's default. The launcher and our own meeting hold the first few."""
+EPHEMERAL_TRIES = 8
+"""A port that is free at one address can be taken at another."""
 MOST_ADDRESSES = 24
 DIAL_SECONDS = 4.0
 """Enough for a lost SYN to be sent twice more."""
@@ -20,29 +23,33 @@ DIAL_SECONDS = 4.0
 
 def open_endpoint(
     node: int,
+    met_at: str,
     interfaces: list[Interface],
     env: Mapping[str, str],
     store_port: int | None,
     resources: contextlib.ExitStack,
 ) -> Endpoint:
-    """Listen as a store and as NCCL would, until `resources` is closed."""
+    """Listen until `resources` is closed: where the nodes met, and where NCCL, Gloo and vLLM would."""
     endpoint = Endpoint(node=node, host=socket.gethostname(), interfaces=interfaces)
     endpoint.choices = _choices(endpoint, env)
 
-    def sign(connection: socket.socket) -> None:
-        with connection, contextlib.suppress(OSError):
-            connection.sendall(_signature(endpoint))
+    addresses = [met_at, *filter(sockets.is_local, _announced(endpoint))]
 
     def open_port(ports: Sequence[int]) -> int:
-        listener = sockets.listen(ports)
-        resources.callback(sockets.stop_serving, listener)
-        sockets.serve(listener, sign)
-        return int(listener.getsockname()[1])
+        listeners = sockets.listen(addresses, ports)
+        door = Door(listeners, lambda connection: connection.sendall(_signature(endpoint)))
+        resources.callback(door.close)
+        door.open()
+        return sockets.port_of(listeners)
 
     with contextlib.suppress(OSError):
         endpoint.store_port = open_port([store_port] if store_port else USUAL_STORE_PORTS)
-    endpoint.ephemeral_port = open_port([0])
+    endpoint.ephemeral_port = open_port([0] * EPHEMERAL_TRIES)
     return endpoint
+
+
+def _announced(endpoint: Endpoint) -> list[str]:
+    return [choice.address for choice in endpoint.choices if choice.address and _can_be_dialled(choice.address)]
 
 
 def _signature(endpoint: Endpoint) -> bytes:
@@ -83,11 +90,9 @@ def _gloo_address(endpoint: Endpoint, setting: str | None) -> str | None:
 
 
 def visit(source: int, target: Endpoint, timeout: float) -> Reach:
-    """Connect to both of the target's ports at each of its addresses, all at once."""
+    """Connect to both of the target's ports at each address where it listens, all at once."""
     seconds = min(timeout, DIAL_SECONDS)
-    chosen = [choice.address for choice in target.choices if choice.address]
-    own = routable_addresses(target.interfaces)
-    listed = [target.address, *(address for address in chosen if _can_be_dialled(address)), *own]
+    listed = [target.address, *_announced(target)]
     addresses = [address for address in dict.fromkeys(map(sockets.plain_address, listed)) if address][:MOST_ADDRESSES]
     with ThreadPoolExecutor(2 * len(addresses) + 1) as pool:
         resolved = pool.submit(sockets.resolve, target.host, seconds)

@@ -68,12 +68,13 @@ class Share(Watch):
             self.progress.members[group] = [name for name in members if name in names]
         self._reported: tuple[object, ...] = ()
 
-    def bind(self, sync_port: int | None) -> Prepared:
+    def bind(self, met_at: str, sync_port: int | None) -> Prepared:
         prepared = Prepared(self.digest, {}, host_ip(self.env))
+        address = prepared.address if prepared.address and sockets.is_local(prepared.address) else met_at
         for name in self.hosted:
             port = sync_port if name == SYNC_GROUP else None
             try:
-                listener = self.resources.enter_context(sockets.listen([port or 0]))
+                listener = self.resources.enter_context(sockets.listen([address], [port or 0])[0])
             except OSError as error:
                 if port is None:
                     raise

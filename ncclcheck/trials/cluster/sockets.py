@@ -6,41 +6,68 @@ import ipaddress
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 
 BACKLOG = 1024
+RESOLVE_SECONDS = 10.0
+EVERYWHERE = ""
 
 
-def listen(ports: Iterable[int]) -> socket.socket:
-    """On every interface, at the first of these ports that is free."""
+def listen(addresses: Sequence[str], ports: Iterable[int]) -> list[socket.socket]:
+    """At each of these addresses, on the first of these ports that is free at them all."""
     error = OSError(errno.EINVAL, os.strerror(errno.EINVAL))
-    dual = socket.has_dualstack_ipv6()
     for port in ports:
+        listeners: list[socket.socket] = []
         try:
-            family = socket.AF_INET6 if dual else socket.AF_INET
-            return socket.create_server(("", port), family=family, backlog=BACKLOG, dualstack_ipv6=dual)
+            for address in dict.fromkeys(addresses):
+                listeners.append(_listener(address, port_of(listeners) if listeners else port))
         except OSError as taken:
             error = taken
+            for listener in listeners:
+                listener.close()
+        else:
+            return listeners
     raise error
 
 
-def serve(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:
-    """Give each connection a thread, until `stop_serving`."""
-
-    def keep_accepting() -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                with contextlib.suppress(ConnectionError):
-                    threading.Thread(target=handle, args=(listener.accept()[0],), daemon=True).start()
-
-    threading.Thread(target=keep_accepting, daemon=True).start()
+def _listener(address: str, port: int) -> socket.socket:
+    dual = address == EVERYWHERE and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if dual or ":" in address else socket.AF_INET
+    # A link-local address names its interface after a %, which only getaddrinfo understands.
+    place = socket.getaddrinfo(address, port, family)[0][4] if "%" in address else (address, port)
+    return socket.create_server(place, family=family, backlog=BACKLOG, dualstack_ipv6=dual)
 
 
-def stop_serving(listener: socket.socket) -> None:
-    # Closing alone would not wake the thread, and the port would stay open.
-    with contextlib.suppress(OSError):
-        listener.shutdown(socket.SHUT_RDWR)
-    listener.close()
+def port_of(listeners: Sequence[socket.socket]) -> int:
+    return int(listeners[0].getsockname()[1])
+
+
+def own_end(connection: socket.socket) -> str:
+    """This node's address on a connection, in a form that it can listen at."""
+    address = socket.getnameinfo(connection.getsockname(), socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)[0]
+    return address if "%" in address else plain_address(address) or address
+
+
+def is_local(address: str) -> bool:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.bind((address, 0))
+    except OSError:
+        return False
+    return True
+
+
+def meeting_addresses(given: str) -> list[str]:
+    """Where the first node listens for those who were told this address or name.
+
+    That is everywhere only if nothing here shows where they will arrive: behind NAT the address is not this node's,
+    and many a node knows its own name as 127.0.1.1, which is not what the others know it as.
+    """
+    local = [address for address in resolve(given, RESOLVE_SECONDS) if is_local(address)]
+    is_literal = plain_address(given) is not None or given.lower().startswith("localhost")
+    is_meant = is_literal or not all(ipaddress.ip_address(address).is_loopback for address in local)
+    return local if local and is_meant else [EVERYWHERE]
 
 
 def plain_address(text: str | None) -> str | None:
