@@ -89,11 +89,11 @@ def also_on_server(side: Judge) -> Callable[[Rule], Rule]:
     return lambda rule: _judged_by(rule, lambda facts: first_answer(facts, [side, rule.judge]))
 
 
-def also_in_job(side: Callable[[Job], Iterable[Finding]]) -> Callable[[Rule], Rule]:
+def also_in_job(side: Callable[[Job], Iterable[Finding]], in_watch: bool = False) -> Callable[[Rule], Rule]:
     """A running job is another run than the one that was probed or logged, so both are reported."""
 
     def in_job(facts: Facts) -> list[Finding]:
-        found = side(facts.job) if facts.job and not facts.job.watch else ()
+        found = side(facts.job) if facts.job and (in_watch or not facts.job.watch) else ()
         return [replace(finding, check=JOB_CHECK) for finding in found]
 
     return lambda rule: _judged_by(rule, lambda facts: [*rule.judge(facts), *in_job(facts)])

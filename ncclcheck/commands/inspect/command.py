@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from ncclcheck.commands.conclude import counted, make_report, status_of
-from ncclcheck.commands.report.judging import by_severity
+from ncclcheck.commands.conclude import counted, make_report
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.job import HANG_SECONDS, Job
 from ncclcheck.model.report import Check, Finding, Report
@@ -46,21 +43,6 @@ def inspection(verdict: str, findings: list[Finding], checks: list[Check], facts
         )
     saw_nothing = facts.job.watch is not None and not facts.job.samples
     return make_report("inspect", verdict, findings, checks, facts, bool(found.unclear) or saw_nothing)
-
-
-def with_job(report: Report, running: Report) -> Report:
-    """Adds an inspection to a bug report, if it found a job. Among findings of one severity, the job's come first."""
-    if not running.facts.job or not any(each.side for each in running.facts.job.processes):
-        return report
-    findings = by_severity(running.findings + report.findings)
-    return replace(
-        report,
-        status=status_of(findings, "incomplete" in (report.status, running.status)),
-        verdict=f"The running job: {running.verdict} {report.verdict}",
-        findings=findings,
-        checks=[*report.checks, *running.checks],
-        facts=replace(report.facts, job=running.facts.job),
-    )
 
 
 def _verdict(job: Job, findings: list[Finding]) -> str:

@@ -175,7 +175,7 @@ def collective_hang(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@also_in_job(dead_rank)
+@also_in_job(dead_rank, in_watch=True)
 @rule("rank-died", source=SOURCE, depth=Depth.SYMPTOM, explains=("rank-failed",))
 def rank_died(facts: Facts) -> Iterator[Finding]:
     """A rank's process ended without a Python error. Its peers' connection errors are consequences."""
