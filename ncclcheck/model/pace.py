@@ -14,4 +14,4 @@ class Pace(Struct, kw_only=True):
     longest_seconds: dict[Wait, float] = field(default_factory=dict)
     """The longest wait of each kind that ended in progress."""
     nccl_timed: list[Side] = field(default_factory=list)
-    """The sides whose NCCL has made a communicator, or has had all the time that a first one gets."""
+    """The sides whose NCCL has got through its loading, or has had all the time that a first one gets."""

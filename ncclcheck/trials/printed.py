@@ -4,22 +4,32 @@ import re
 import time
 from typing import IO
 
+from msgspec import Struct
+
 from ncclcheck.node.child import contents
 from ncclcheck.trials.patience import import_allowance
 
 NCCL_INFO = b" NCCL INFO "
 COMMUNICATOR_MADE = b" - Init COMPLETE"
+PLACED = re.compile(rb"nRanks \d+ nNodes \d+ localRanks")
+"""NCCL prints this after it has loaded its kernels and read the topology, and before it connects."""
 RETRY = re.compile(rb"retry|trying", re.IGNORECASE)
 NUMBER = re.compile(rb"0x[0-9a-fA-F]+|\d+")
 LONGEST_LINE = 4096
+
+
+class NcclStart(Struct, frozen=True):
+    """How far NCCL's own lines say that it has got, since torch starts it only in a group's first collective."""
+
+    communicators: int = 0
+    is_loaded: bool = False
 
 
 class Printed:
     def __init__(self, file: IO[bytes], timeout: float) -> None:
         self.file = file
         self.timeout = timeout
-        self.communicators = 0
-        """How many NCCL says that it has made."""
+        self.nccl = NcclStart()
         self._last_news = 0.0
         self._read = 0
         self._unfinished_line = b""
@@ -37,7 +47,8 @@ class Printed:
         self._read += len(data)
         *lines, unfinished = (self._unfinished_line + data).split(b"\n")
         self._unfinished_line = unfinished[-LONGEST_LINE:]
-        self.communicators += sum(COMMUNICATOR_MADE in line for line in lines)
+        made = self.nccl.communicators + sum(COMMUNICATOR_MADE in line for line in lines)
+        self.nccl = NcclStart(made, self.nccl.is_loaded or made > 0 or any(map(PLACED.search, lines)))
         known = len(self._seen)
         self._seen.update(hash(_gist(line)) for line in lines if line.strip())
         return len(self._seen) > known

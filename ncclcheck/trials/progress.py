@@ -12,6 +12,7 @@ from ncclcheck.model.layout import Side
 from ncclcheck.model.pace import Wait
 from ncclcheck.model.sync import SYNC_GROUP, Claim, Departure, Failure, Mismatch, Rank, Stage
 from ncclcheck.trials.patience import Patience, Vigil, Waiting
+from ncclcheck.trials.printed import NcclStart
 from ncclcheck.trials.spec import Spec
 
 
@@ -54,8 +55,7 @@ class Track:
     next_tensor: int = 0
     exit_code: int | None = None
     communicators_begun: int = 0
-    communicators_made: int = 0
-    """By NCCL's own lines, since torch makes a communicator only in the group's first collective."""
+    nccl: NcclStart = field(default_factory=NcclStart)
 
 
 class Progress:
@@ -184,7 +184,7 @@ class Progress:
         }
         vigil.look(self.last_advance, waits or {Waiting(patience_of(t.rank), "step") for t in self.tracks.values()})
         for track in self.tracks.values():
-            if track.communicators_made:
+            if track.nccl.is_loaded:
                 patience_of(track.rank).timed_nccl(track.rank.side)
 
     def _slow_wait(self, track: Track) -> Wait | None:
@@ -197,7 +197,7 @@ class Progress:
             return None
         if track.rank.stage == "device":
             return "device"
-        return "nccl-start" if track.communicators_begun > track.communicators_made else "first-call"
+        return "nccl-start" if track.communicators_begun > track.nccl.communicators else "first-call"
 
     @property
     def _can_form(self) -> bool:

@@ -145,7 +145,7 @@ class Watch:
     def _read_outputs(self) -> None:
         self.progress.last_advance = max(each.last_advance(self.progress.last_event) for each in self.printed.values())
         for name, track in self.progress.tracks.items():
-            track.communicators_made = self.printed[name].communicators
+            track.nccl = self.printed[name].nccl
 
     def _a_process_is_stopped(self) -> bool:
         return any(stacks.process_state(track.rank.pid) in stacks.STOPPED for track in self.progress.current())

@@ -16,7 +16,7 @@ from ncclcheck.model.sync import Rank
 from ncclcheck.node import silence
 from ncclcheck.node.child import probe_path, scratch_file
 from ncclcheck.trials.patience import Patience, Vigil
-from ncclcheck.trials.printed import Printed
+from ncclcheck.trials.printed import NcclStart, Printed
 from ncclcheck.trials.progress import Progress
 from tests.running import report
 
@@ -97,7 +97,7 @@ def test_torch_starts_nccl_in_its_first_collective(monkeypatch):
     group.both("enter", stage="warm-up", group="g", setup=True)
     assert group.wait(55) is None
     for track in group.progress.tracks.values():
-        track.communicators_made = 1
+        track.nccl = NcclStart(communicators=1, is_loaded=True)
     group.both("working")
     assert group.wait() == 40
     assert group.nodes["a"].seconds("nccl-start") == 165

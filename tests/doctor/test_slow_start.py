@@ -71,6 +71,15 @@ def test_a_real_fault_behind_a_slow_start_is_named_soon_and_cured(tmp_path, tiny
     assert result["facts"]["collectives"]["quiet_seconds"] < 55 * SCALE
 
 
+def test_a_hang_as_a_quick_nccl_connects_is_named_soon(tmp_path, tiny_model):
+    node = variant(tmp_path, "a100x8", '[faults]\ncuIpcOpenMemHandle = "hang"')
+    settings = ["--server-env", "NCCL_CUMEM_ENABLE=0", "--trainer-env", "NCCL_CUMEM_ENABLE=0"]
+    result, _ = scaled(node, "repro", "--dp", "1", "--model", tiny_model, *settings)
+    sync = result["facts"]["sync"]
+    assert {rank["stage"] for rank in sync["ranks"]} == {"communicator"}
+    assert sync["quiet_seconds"] < 180 * SCALE
+
+
 def test_the_first_node_waits_for_another_that_is_slower(tmp_path, tiny_model):
     nodes = ["one-gpu", variant(tmp_path, "one-gpu", SLOW_NCCL.format("", 55))]
     slurm = {"SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_NODELIST": "gpu-a", "SIM_TIME_SCALE": str(SCALE)}

@@ -93,7 +93,7 @@ class Spread:
             known_group = rank.group is None or rank.group in self.progress.members
             if self.script.placed.get(rank.name) == node and known_tensor and known_group:
                 track = Track(rank, 0.0, Counter(each.calls), each.in_setup, each.next_tensor, each.exit_code)
-                track.communicators_begun, track.communicators_made = each.communicators
+                track.communicators_begun, track.nccl = each.communicators_begun, each.nccl
                 self.progress.tracks[rank.name] = track
 
 

@@ -9,6 +9,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import Side
 from ncclcheck.model.report import Check
 from ncclcheck.model.sync import Backend, Rank
+from ncclcheck.trials.printed import NcclStart
 from ncclcheck.trials.progress import Event
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
@@ -136,8 +137,8 @@ class Position(Struct):
     in_setup: bool
     next_tensor: Annotated[int, Meta(ge=0)]
     exit_code: int | None
-    communicators: tuple[int, int] = (0, 0)
-    """How many of NCCL's it has begun, and how many are made."""
+    communicators_begun: int = 0
+    nccl: NcclStart = NcclStart()
 
 
 class Advanced(Tagged):

@@ -113,7 +113,7 @@ class Share(Watch):
         for own, track in zip(self.progress.tracks.values(), self.progress.current(), strict=True):
             rank = replace(track.rank, rank=own.rank.rank, name=own.rank.name, index=own.rank.index)
             position = Position(rank, dict(track.calls), track.in_setup, track.next_tensor, track.exit_code)
-            position.communicators = (track.communicators_begun, track.communicators_made)
+            position.communicators_begun, position.nccl = track.communicators_begun, track.nccl
             positions.append(position)
         return positions
 
