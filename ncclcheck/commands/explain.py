@@ -11,7 +11,7 @@ from ncclcheck.commands.cluster.untested import untested_on_nodes
 from ncclcheck.commands.conclude import counted, make_report, status_of, untested
 from ncclcheck.commands.left_out import LeftOut
 from ncclcheck.commands.options import Options
-from ncclcheck.commands.report.judging import by_severity, judge_apart
+from ncclcheck.commands.report.judging import judge_apart
 from ncclcheck.commands.saved import decode, for_todays_rules
 from ncclcheck.commands.trimming import trimmed
 from ncclcheck.logs.inputs import LogInput, open_inputs
@@ -26,6 +26,7 @@ from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.rules.catalogue import all_signatures
 from ncclcheck.rules.crashed import CHECK_NAME as CRASHED_RULE
 from ncclcheck.rules.judge import judge
+from ncclcheck.rules.merging import merge_runs
 
 
 def explain(
@@ -55,6 +56,8 @@ def explain_inputs(
             left_out.unread.append((each.name, str(error)))
     if not parts:
         raise left_out.refusal()
+    if job and "logs" not in parts:
+        left_out.unread += [(path, "is a launch, which is judged only beside logs") for path in job.launch]
     report = next(iter(parts.values())) if len(parts) == 1 else _combined(parts)
     add_comparison(report, parts)
     report.checks += left_out.checks()
@@ -118,14 +121,12 @@ def _from_saved(name: str, saved: Report, hung: bool, assume: Mapping[str, str])
 
 def _combined(parts: dict[str, Report]) -> Report:
     """Each part was judged alone, since it may be of another run. The facts are those of the first finding's part."""
-    findings: list[Finding] = []
     checks = []
     for name, part in parts.items():
         for finding in part.findings:
             finding.title = f"{name}: {finding.title}"
-        findings += part.findings
         checks += [Check(check.name, check.status, f"{name}: {check.detail}") for check in part.checks]
-    findings = by_severity(findings)
+    findings = merge_runs(*(part.findings for part in parts.values()))
     leading = next(part for part in parts.values() if not findings or findings[0] in part.findings)
     verdict = " ".join(part.verdict for part in parts.values())
     incomplete = any(part.status == "incomplete" for part in parts.values())

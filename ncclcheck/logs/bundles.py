@@ -17,6 +17,7 @@ from ncclcheck.logs.spool import Opener, Spool
 from ncclcheck.logs.streams import Content, Unreadable
 
 _LONGEST_NAME = 1000
+_STEP_BYTES = 8192
 _DAMAGED = "is damaged or cut short; it was read up to there"
 
 
@@ -130,12 +131,12 @@ class _MemberSource:
 
     def __init__(self, open_member: Callable[[], IO[bytes] | None]) -> None:
         self._open = open_member
-        self._stream: IO[bytes] | None = None
+        self._stream: io.BufferedIOBase | None = None
 
     def read(self, size: int) -> bytes:
         try:
-            self._stream = self._stream or self._open()
-            return self._stream.read(min(size, io.DEFAULT_BUFFER_SIZE)) if self._stream else b""
+            self._stream = self._stream or cast(io.BufferedIOBase, self._open())
+            return self._stream.read1(min(size, _STEP_BYTES))
         except Unreadable:
             raise
         except Exception as error:

@@ -182,8 +182,8 @@ def unwrap_json(text: str, fields: dict[str, str]) -> tuple[str, dict[str, str]]
         return None
     if trace := first(_TRACE_KEYS):
         message += "\n" + trace
-    # Log services label all of stdout INFO, so only a record that carries its own traceback is believed.
-    said = {"time": first(_TIME_KEYS), "level": (first(_LEVEL_KEYS) or "").upper() if trace else None}
+    # Log services label all of stdout INFO, but only the program itself writes a traceback or "levelname".
+    said = {"time": first(_TIME_KEYS), "level": (first(_LEVEL_KEYS if trace else ("levelname",)) or "").upper()}
     known = {name: _valid(value[:40]) for name, value in said.items() if value}
     return strip_colours(_valid(message).removesuffix("\n")), fields | known
 

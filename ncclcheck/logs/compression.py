@@ -10,7 +10,7 @@ from ncclcheck.logs import limits
 # Each format's first bytes, and its module. Python can be built without any but gzip, and has zstd from 3.14.
 _FORMATS = {
     "gzip": (rb"\x1f\x8b", "gzip"),
-    "xz": (rb"\xfd7zXZ", "lzma"),
+    "xz": (rb"\xfd7zXZ|\x5d\0\0..\xff{5}", "lzma"),
     "bzip2": (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", "bz2"),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", "compression.zstd"),
 }

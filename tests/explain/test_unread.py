@@ -81,6 +81,14 @@ def test_a_launch_that_was_not_read_makes_it_incomplete(launch):
     assert "not judged" in explained.verdict.lower()
 
 
+def test_a_launch_beside_a_saved_report_is_not_dropped_in_silence():
+    Path("saved.json").write_text(render_json(explain(["logs"])))
+    Path("run.sh").write_text("vllm serve model")
+    explained = explain(["saved.json"], job=Options(launch=("run.sh",)))
+    assert explained.status == "incomplete"
+    assert "run.sh" in explained.verdict
+
+
 @pytest.mark.parametrize("render", [render_json, render_markdown, render_terminal])
 def test_a_report_among_the_logs_is_not_read(logs, render):
     Path("failed.log").write_text(raised(DISK_FULL))

@@ -86,6 +86,10 @@ def test_a_compressed_log_is_read_through_all_its_streams(read, compress):
     assert essence(read(compress(LOG[:99]) + compress(LOG[99:]))) == FAILURE_ESSENCE
 
 
+def test_the_format_before_xz_is_read(read):
+    assert essence(read(lzma.compress(LOG, lzma.FORMAT_ALONE))) == FAILURE_ESSENCE
+
+
 def test_zstd_is_read_where_python_has_it(read):
     logs = read(ZSTD)
     if importlib.util.find_spec("_zstd"):

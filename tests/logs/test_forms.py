@@ -201,6 +201,11 @@ def test_a_hit_keeps_what_its_prefixes_said():
     assert (process.label, process.pid, process.host, process.rank) == ("Actor", 9, "192.0.2.4", 2)
 
 
+@pytest.mark.parametrize(("key", "level"), [("levelname", "info"), ("severity", None)])
+def test_a_json_records_level_is_believed_only_from_the_program_itself(key, level):
+    assert read(json.dumps({key: "INFO", "message": "started"}), EVERY_LINE).hits[0].level == level
+
+
 def test_json_that_is_data_is_not_unwrapped():
     assert not read(json.dumps({"text": "Traceback (most recent call last):\nValueError: x"})).exceptions
 

@@ -46,10 +46,6 @@ BUILDERS = (
 )
 
 
-def sections(report: Report) -> list[Section]:
-    return build_sections(report)[0]
-
-
 def build_sections(
     report: Report, builders: Iterable[Callable[[Report], Iterable[Section]]] = BUILDERS
 ) -> tuple[list[Section], list[Check]]:
