@@ -1,9 +1,13 @@
 """Takes the secrets out of a script before anything else reads it, and leaves a script that still runs."""
 
 import re
+from collections import defaultdict
 
-from ncclcheck.system.secrets import masked, secret_spans
+from ncclcheck.system.secrets import Span, masked, secret_spans
 
+MOST_VALUES = 8
+"""Of one variable."""
+_CONTEXT = 200
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _ASSIGNMENT = re.compile(
     r"""(?<![\w$.-])(\w+)=(?:["']?\$\{\w+:?[-=]([^}\n]*)\}|"([^"\n]*)"|'([^'\n]*)'|([^\s"'`;&|()]*))"""
@@ -12,16 +16,23 @@ _ASSIGNMENT = re.compile(
 
 def without_secrets(text: str) -> str:
     """Where a variable stands for a secret, as in `--api-key $K`, it stays and the value that it was given goes."""
-    given: dict[str, list[tuple[int, int]]] = {}
-    for assignment in _ASSIGNMENT.finditer(text):
-        given.setdefault(assignment[1], []).append(assignment.span(assignment.lastindex or 0))
-    pending, spans = secret_spans(text, in_script=True), []
-    while pending:
-        start, end = pending.pop()
-        value = text[start:end]
-        for name in _VARIABLE.findall(value):
-            pending += given.pop(name, [])
-        # A user's name or a scheme may stand before the variable.
-        if not re.fullmatch(rf"(?:[\w$]+[: ])?(?:{_VARIABLE.pattern}|\$\(.*|\$)|(?i:true|false|none)", value):
-            spans.append((start, end))
+    spans = secret_spans(text, in_script=True)
+    values = _values(text)
+    for use in _VARIABLE.finditer(text):
+        before, after = text[max(0, use.start() - _CONTEXT) : use.start()], text[use.end() : use.end() + _CONTEXT]
+        for start, end in values.get(use[1], ()):
+            found = secret_spans(before + text[start:end] + after, in_script=True)
+            if any(first <= len(before) and last >= len(before) + end - start for first, last in found):
+                spans.append((start, end))
     return masked(text, spans)
+
+
+def _values(text: str) -> dict[str, list[Span]]:
+    """Where each variable's values are written, also if it got one from another variable."""
+    values: dict[str, list[Span]] = defaultdict(list)
+    for assignment in _ASSIGNMENT.finditer(text):
+        group = assignment.lastindex or 0
+        other = _VARIABLE.fullmatch(assignment[group])
+        given = values[other[1]] if other else [] if "$" in assignment[group] else [assignment.span(group)]
+        values[assignment[1]] = [*values[assignment[1]], *given][-MOST_VALUES:]
+    return values

@@ -24,7 +24,7 @@ _NAMED_HARMLESS = lazy.pattern(
     r"(?i:(?<![a-z])(?:commit|rev(?:ision)?|sha-?\d*|hash|digest|checksum|md5|etag|version|checkout|(?:chat)?cmpl"
     r"|(?:actor|node|worker|task|job|object|request|req|comm|unique|run|group|container|engine|trace|owner)[ _-]?ids?"
     r"|ids?|node|actor|worker|task|object|ObjectRef|(?:placement[ _])?group|commits?/|blob/|tree/|resolve/|snapshots/"
-    r"|revision/)|\.git@|\.g|\d\+)"
+    r"|revision/)|/[\w.-]+@|\.g|\d\+)"
     r"""(?: is| of)?[\s"'\\=:(\[_/-]{0,8}$"""
 )
 _IN_A_PATH = lazy.pattern(r"""(?:^|[\s"'=:,(\[])(?:~|\.{1,2}|\$\{?\w+\}?)?/(?!/)[^\s"'?=]*$""")

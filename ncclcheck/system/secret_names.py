@@ -18,21 +18,22 @@ _ALWAYS = lazy.pattern(
     r"|_pwd?$|(^|_)(sig|auth|jwt|sshpass|use_wandb)$|(amz|goog)_signature$|(db|redis|user|admin|smtp|proxy)_?pass$"
     r"|token(_?\d+)?$"
 )
-_IN_A_VARIABLE = lazy.pattern(r"(^|_)(TOKEN|AUTH)(_|$)|_(KEY|PASS|PAT|DSN|WEBHOOK|AK|SK)(_?\d+)?$")
+_IN_A_VARIABLE = lazy.pattern(r"_(KEY|PASS|PAT|DSN|WEBHOOK|AK|SK)(_?\d+)?$")
 _MAYBE = lazy.pattern(
     r"(^|_)(keys?|tokens?|tok|pass|pwd?|psw|pat|ak|sk|creds?|auth|oauth|bearer|signature|sas|session_?id|webhook|license"
-    r"|wandb|swanlab)\d*$|(^|_)(key|token|auth)_(str|string|value|val|header|[a-z]|\d+)$|[a-z]key$"
+    r"|wandb|swanlab)\d*$|(^|_)(key|token|auth|license)_[a-z\d]+$|[a-z]key$"
 )
 _OF_THE_DATA = lazy.pattern(
     r"(^|_)(eos|bos|eot|eod|pad|unk|sep|cls|mask|per|first|next|last|stop|start|end|image|video|audio|special|think"
     r"|generated|sampled|output|input|unexpected|prompt|label|chosen|rejected|answer|response|reward_fn|max|num)"
-    r"_(token|key)$|^(invalid|missing|expired)_"
+    r"_(token|key)$|(data|text|column|field)_key$|^(invalid|missing|expired)_"
 )
 _ABOUT_ONE = lazy.pattern(
     r"_(file|path|dir|mode|type|len|length|count|limit|budget|size|enabled?|stdin)$|token_ids?$|(^|_)(pkey|no_\w+)$"
 )
 _NO_SECRET = lazy.pattern(
-    rf"(?i:none|null|true|false|empty|)|(?:\w+:)?\$\{{?\w+\}}?|\$\(.*|[-?*]+|<[A-Z_]+>|\{{\w*\}}?"
+    rf"(?i:none|null|true|false|empty|yes|no|on|off|[01]|)|"
+    rf"(?:\w+[: ])?\$\{{?\w+(?:\[.\])?\}}?|\$(?:\(.*)?|[-?*]+|<[A-Z_]+>|\{{\w*\}}?"
     rf"|(?:\w+ )?{REDACTED}(?:\W.*)?|(?:self|args|os|config|cfg)\.[A-Za-z_.]+(?:[(\[].*)?"
 )
 _PATH = lazy.pattern(r"(?:~|\.{0,2})/[\w./-]*")
@@ -70,7 +71,7 @@ def is_placeholder(value: str) -> bool:
 
 def could_be_a_key(value: str) -> bool:
     """One word that is no ordinary name, number or path, as `prompt` and `model.layers.0.mlp` are."""
-    if len(value) < 8 or re.search(r"[\s(\[{<]|://|^\$", value) or is_placeholder(value):
+    if len(value) < 8 or re.search(r"[\s(\[{<]|://|\$\w|^[\w.+-]+=[^=]", value) or is_placeholder(value):
         return False
     if _PLAIN.fullmatch(value):
         return len(value) >= 12 and value[0].isalpha() and oddness(value) >= 0.55

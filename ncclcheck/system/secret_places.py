@@ -12,11 +12,12 @@ _HINTS = (
     *("tok", "key", "secret", "pass", "pw", "psw", "cred", "auth", "cookie", "sig", "bearer", "basic ", "login", "@"),
     *("curl", "hook", "redis-cli", "mysql", "mc alias", "wandb", "swanlab", "jwt", "session", "license", "/bot"),
     *("_pat", "_dsn", "_ak", "_sk", "ak=", "sk=", "sas", "hf_", "sk-", "sk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
-    *("glpat", "akia", "asia", "xox", "aiza", "eyj", "nvapi", "rpa_", "pypi-", "xai-", "ltai", "密", "令牌"),
+    *("glpat", "akia", "asia", "xox", "aiza", "eyj", "nvapi", "rpa_", "pypi-", "xai-", "ltai",
+    "ossutil", "openssl", "from-literal", "密", "令牌"),
 )  # fmt: skip
 """A line with none of these starts no secret that the patterns could find."""
 
-_QUOTE = r"""\\{0,3}["']"""
+_QUOTE = r"""(?:\\{0,3}["']|&quot;)"""
 _NEXT_LINE = r"\r?\n(?:\([^()\n]{1,120}\) |\[\w{1,20}\]: ?)?"
 """Also behind the prefix that Ray or a launcher gives every line."""
 _JOINTS = {
@@ -28,7 +29,8 @@ _JOINTS = {
     "dots": r" \.{3,200} ",
     "tag": r">(?=[^<\n]{1,500}</)",
     "comma": rf", ?(?=b?{_QUOTE})",
-    "words": r"(?: (?:is|was|to|of|as|provided|given|used|set|found|for \w+)){1,3}[: ] ?|[ \t]*(?:[|│┃,(]|->)[ \t]*",
+    "words": r"(?: (?:is|was|to|of|as|provided|given|used|set|found|has|been|saved|for \w+)){1,3}[: ] ?"
+    r"|[ \t]*(?:[|│┃,(]|->)[ \t]*",
     "space": r"(?:[ \t]|\\\n){1,200}(?=[^\s-])",
 }
 _NAME = lazy.pattern(
@@ -37,12 +39,12 @@ _NAME = lazy.pattern(
 _JOINT = lazy.pattern(rf"(?:{_QUOTE}|`|\*\*)?(?:{'|'.join(f'(?P<{kind}>{joint})' for kind, joint in _JOINTS.items())})")
 _QUOTED = rf"(?:[bruf]|SecretStr\()?(?P<quote>{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))*)(?P=quote)?"
 _VALUE = lazy.pattern(
-    rf"{_QUOTED}|(?P<list>[\[(])(?={_QUOTE})"
-    r"""|(?P<bare>(?:(?:Bearer|Basic|Token|Digest) +)?(?:[^\s"'\\]|\\(?![nrt"'\\\n])|["'](?=\w))+)"""
+    rf"{_QUOTED}|(?P<list>[\[(](?={_QUOTE})|(?<==)\()"
+    r"""|(?P<bare>(?:(?:Bearer|Basic|[Tt]oken|Digest) +)?(?:[^\s"'\\]|\\(?![nrt"'\\\n])|["'](?=\w))+)"""
 )
 _SHELL_VALUE = lazy.pattern(
-    rf"{_QUOTED}|(?P<list>[\[(])(?={_QUOTE})"
-    r"""|(?P<bare>\$\{[^}\n]*\}|\$\(|(?:(?:Bearer|Basic|Token) +)?(?:[^\s"'`\\;&|()}<>]|\\[^\s"'])+)"""
+    rf"{_QUOTED}|(?P<list>[\[(](?={_QUOTE})|(?<==)\()"
+    r"""|(?P<bare>\$\{[^}\n]*\}|\$\(|(?:(?:Bearer|Basic|[Tt]oken) +)?(?:[^\s"'`\\;&|()}<>]|\\[^\s"'])+)"""
 )
 _DEFAULT = lazy.pattern(r"\$\{\w+:?[-=](?P<default>[^}]*)\}?")
 _BETWEEN_ITEMS = lazy.pattern(r", ?|(?:[ \t]|\\\n)+")
@@ -61,7 +63,8 @@ _PLACED = lazy.pattern(
     r"""|\b(?:wandb|swanlab) login +(?:--host[= ]\S+ +|--?[a-z-]+ +){0,4}["']?(?P<login>\w[\w-]{7,})"""
     r"""|\blogin\(\\?["'](?P<argument>[^\s"'\\]{8,})"""
     r"|\b(?:(?:sshpass|(?:docker|podman|helm registry|az|oc) login[^\n]{0,100}?) -p ?|redis-cli[^\n]{0,100}? -a ?"
-    rf"""|mysql\w* [^\n]{{0,100}}?(?<= )-p|mc alias set \S+ \S+ \S+ )["']?(?P<password>{_WORD})"""
+    rf"""|mysql\w* [^\n]{{0,100}}?(?<= )-p|mc alias set \S+ \S+ \S+ |(?:ossutil|openssl)[^\n]{{0,100}}? -k """
+    rf"""|from-literal[= ][\w.-]+=)["']?(?P<password>{_WORD})"""
     rf"""|\b(?:echo|printf)(?: -n| ["']?%s["']?)? ["']?(?P<piped>{_WORD})["']? *\|"""
     r"[^\n|]{0,100}?(?:login|passw|sudo -S)"
     rf"|(?:\blogin \S+\s+|^[ \t]*)password[ \t]+(?P<netrc>{_WORD})(?=[ \t]*$|[\"']| machine )"
@@ -81,7 +84,6 @@ _MOST_KNOWN_LINES = 4096
 
 
 def placed_spans(text: str, *, in_script: bool = False) -> Iterator[Span]:
-    """In a script, a value ends where the shell ends it, and one that is only a variable is given too."""
     known: dict[str, list[Span]] = {}
     for start in _suspect_lines(text):
         end = _end_of_line(text, start)
@@ -114,7 +116,7 @@ def _end_of_line(text: str, position: int) -> int:
 def _spans(lines: str, first_ends: int, in_script: bool) -> Iterator[Span]:
     yield from (match.span() for match in _SHAPED.finditer(lines, 0, first_ends))
     for match in _PLACED.finditer(lines, 0, first_ends):
-        if match.lastgroup and _counts(match[match.lastgroup], in_script):
+        if match.lastgroup and not is_placeholder(match[match.lastgroup]):
             yield match.span(match.lastgroup)
     position = 0
     for named in _NAME.finditer(lines, 0, first_ends):
@@ -122,14 +124,6 @@ def _spans(lines: str, first_ends: int, in_script: bool) -> Iterator[Span]:
             for span in _values_of(named, in_script):
                 position = span[1]
                 yield span
-
-
-def _counts(value: str, in_script: bool) -> bool:
-    return not is_placeholder(value) or (in_script and _is_variable(value))
-
-
-def _is_variable(value: str) -> bool:
-    return re.fullmatch(r"(?:Bearer |\w+:)?\$\{?\w+\}?", value) is not None
 
 
 def _values_of(named: re.Match[str], in_script: bool) -> Iterator[Span]:
@@ -140,6 +134,8 @@ def _values_of(named: re.Match[str], in_script: bool) -> Iterator[Span]:
     in_url = before.endswith(("?", "&", "&amp;"))
     name = "api_key" if in_url and name.lower() in ("key", "signature") else name
     is_given = _is_given(named, joint, before)
+    if not is_given and before.endswith("="):
+        return  # It is a value itself, as in `level=token`.
     pattern = _SHELL_VALUE if in_script else _VALUE
     value = pattern.match(text, joint.end())
     if is_list := bool(value and value["list"]):
@@ -147,10 +143,7 @@ def _values_of(named: re.Match[str], in_script: bool) -> Iterator[Span]:
     while value and not value["list"]:
         start, end = _extent(value, named, joint, in_url, in_script)
         found = text[start:end]
-        if in_script and _is_variable(found):
-            is_found = is_given and secrecy(name) == "always"
-        else:
-            is_found = is_secret(name, found) if is_given else could_be_a_key(found)
+        is_found = is_secret(name, found) if is_given else could_be_a_key(found)
         if not is_found or found == name or (joint["space"] and found in _PROSE):
             return
         yield start, end

@@ -23,7 +23,7 @@ _KEY_LINE = lazy.pattern(r"(?<![A-Za-z0-9+/=\\])[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Z
 
 
 def secret_spans(text: str, *, in_script: bool = False) -> list[Span]:
-    """They may overlap. In a script, a span may be a variable that holds the secret, such as `$KEY`."""
+    """They may overlap. In a script, a value ends where the shell ends it."""
     return [*_private_keys(text), *placed_spans(text, in_script=in_script), *random_spans(text)]
 
 

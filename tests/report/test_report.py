@@ -210,3 +210,17 @@ def test_a_saved_bug_report_is_explained_as_it_was_first_judged(tmp_path):
         archive.writestr("logs/large.log", bytes(65 * 2**20))
     again = report("explain", tmp_path / "report.zip")
     assert [finding["id"] for finding in again["findings"]] == [finding["id"] for finding in saved["findings"]]
+
+
+def test_a_launchs_prompt_is_printed_for_the_user_and_not_shared(tmp_path):
+    (tmp_path / "run.sh").write_text(
+        "CUDA_VISIBLE_DEVICES=0 trl vllm-serve --model Qwen/Qwen2.5-1.5B-Instruct &\n"
+        "CUDA_VISIBLE_DEVICES=0 accelerate launch --num_processes 1 grpo.py --use_vllm true "
+        '--system_prompt "You are PRIVATE,\nand PRIVATE"\n'
+    )
+    plan = ["plan", "run.sh", "--hardware", "4xA100-80GB", "-v"]
+    assert "You are PRIVATE" in run(*plan, cwd=tmp_path).stdout
+    shared = run("report", "--quick", "--launch", "run.sh", "--json", cwd=tmp_path).stdout
+    shared += run(*plan, "--format", "markdown", cwd=tmp_path).stdout
+    assert "--system_prompt" in shared
+    assert "PRIVATE" not in shared

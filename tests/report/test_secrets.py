@@ -105,6 +105,10 @@ SECRET_PLACES = [
     "set -x HF_TOKEN {}",
     "**API key**: `{}`",
     "HF_TOKEN\t{}",
+    "HF_TOKEN_WRITE={}",
+    "ossutil config -i abc -k {}",
+    "kubectl create secret generic a --from-literal=k={}",
+    "&quot;token&quot;: &quot;{}&quot;",
     "密码\uff1a{}",
     "│ api_key = '{}' │",
 ]
@@ -117,6 +121,8 @@ KEPT = [
     "Pass --api-key to the server. The token is invalid.",
     "client = OpenAI(api_key=args.api_key, token=token)",
     "vllm 0.10.1.dev12+g3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c, commit 3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c",
+    "pip install git+https://github.com/a/b@3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c",
+    'curl -H "Authorization: token $TOKEN" localhost',
     "--revision 3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c",
     "/root/.cache/hub/models--Qwen--Qwen2.5-7B/snapshots/3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c/config.json",
     "comm 0x55d0c8a7e9f0 commId 0x8c1f2a9b7d3e4f56 actor_id=3f2a9c1d7e5b4a6c8d0e1f2a01000000",
@@ -126,6 +132,7 @@ KEPT = [
     "flash_attn-2.7.4.post1+cu12torch2.5cxx11abiFALSE-cp310-cp310-linux_x86_64.whl",
     "ncclDevKernel_AllReduce_Sum_bf16_RING_LL cudaErrorStreamCaptureUnsupported CUBLAS_STATUS_NOT_INITIALIZED",
     "GPU-5f3c9a1e-7b2d-4c6f-8a90-1d2e3f4a5b6c",
+    "USE_AUTH=1 TOKEN_LEN_PER_GPU=24k x rollout_is=token \\\n  rollout_is_threshold=2.0 --level token top_p=0.9",
     "wandb:\n  key:\n  entity_count: 3",
 ]
 
@@ -191,6 +198,9 @@ def test_a_random_token_goes_without_a_name(make):
         ("(export DB_PWD=hunter2;x --token hunter3&)", "(export DB_PWD=REDACTED;x --token REDACTED&)"),
         ("x --api-key \\\n  hunter2 b1c2d3e4f5 \\\n  --n 2", "x --api-key \\\n  REDACTED REDACTED \\\n  --n 2"),
         ("vllm serve --api-key hunter2 Qwen/Qwen3-4B", "vllm serve --api-key REDACTED Qwen/Qwen3-4B"),
+        ("J=b1c2d3e4f5; x --judge_key $J", "J=REDACTED; x --judge_key $J"),
+        ("KEYS=(a1b2c3d4e5 b1c2d3e4f5)", "KEYS=(REDACTED REDACTED)"),
+        ("N=4096; MAX_TOKEN=$N x --hub_token $1", "N=4096; MAX_TOKEN=$N x --hub_token $1"),
         ("PASSWORD=hunter2 swift rlhf", "PASSWORD=REDACTED swift rlhf"),
         ("P=hunter2; git clone https://me:$P@host/a", "P=REDACTED; git clone https://me:$P@host/a"),
         ("export HF_TOKEN=$(cat ~/token) INPUT_KEY=prompt", "export HF_TOKEN=$(cat ~/token) INPUT_KEY=prompt"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ncclcheck.commands.sharing import kinds
-from ncclcheck.commands.sharing.user_text import user_text
+from ncclcheck.commands.sharing.user_text import GAP, user_text
 from ncclcheck.logs import limits
 from ncclcheck.logs.environment import ADVICE
 from ncclcheck.logs.exceptions import ANNOUNCES
@@ -17,7 +17,6 @@ from ncclcheck.rules.message import without_numbers
 from ncclcheck.system.secrets import Span, masked
 
 LEFT_OUT = "# left out"
-GAP = "[...]"
 MOST_FOUND = 64
 """Matches of one pattern in one line."""
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ncclcheck.commands.sharing.diagnostics import GAP, LEFT_OUT, Diagnostics
+from ncclcheck.commands.sharing.diagnostics import LEFT_OUT, Diagnostics
 from ncclcheck.commands.sharing.failures import failure_lines
 from ncclcheck.commands.sharing.lines import LineFilter, is_left_out, shown_bar
+from ncclcheck.commands.sharing.user_text import GAP
 from ncclcheck.logs.patterns import Extractor
 from ncclcheck.model.bug_report import Excerpt
 from ncclcheck.model.logs import Event, Hit, LoggedException, Logs, Place

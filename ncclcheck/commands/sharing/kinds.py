@@ -14,6 +14,7 @@ _NCCL = r"^[\w.:-]*:\d+:\d+ \[-?\d+\] (?:\S+:\d+ (?:\([^()]*\) )?)?NCCL (?:INFO|
 
 WHOLE = [
     _NCCL,
+    r"^[\w.-]+:\d+ NCCL DIAG ",
     r"^(?:\S+:\d+ )?NCCL (?:INFO|WARN|version) |^nccl[A-Z]\w+(?:Error|Usage|Argument): |^NVRM: ",
     r"^\[c10d\] |^\[PG (?:ID )?\d|^(?:\[Rank \d+\] )?frame #\d+: |^Exception raised from \S+ at ",
     r'^(?:\| +)?File "[^"]+", line \d+(?:,? in \S+)?$|^│ \S+:\d+ in \S+ *│?$|^\S+ \([^()\s]+:\d+\)$',

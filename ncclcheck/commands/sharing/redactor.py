@@ -1,7 +1,9 @@
 """The Redactor for what is meant for sharing."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ncclcheck.commands.sharing.user_text import GAP, prompts_in
 from ncclcheck.model.report import Report
 from ncclcheck.render.redaction.redactor import Redactor
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SharingRedactor(Redactor):
-    """It also leaves out the lines of the user's logs that are no diagnostics."""
+    """It also leaves out the lines of the user's logs that are no diagnostics, and the prompts in a launch."""
 
     whole_logs = False
     """The user asked for the rest of the lines in an archive's logs."""
@@ -18,8 +20,18 @@ class SharingRedactor(Redactor):
     """The report that it last redacted."""
     diagnostics: "Diagnostics"
 
+    _prompts: Sequence[str] = ()
+
+    def text(self, text: str) -> str:
+        for prompt in self._prompts:
+            text = text.replace(prompt, GAP)
+        return super().text(text)
+
     def report(self, report: Report) -> Report:
         from ncclcheck.commands.sharing.facts import diagnostics_of, for_sharing
+
+        statements = report.facts.launch.statements.values() if report.facts.launch else []
+        self._prompts = [prompt for statement in statements for prompt in prompts_in(statement.text)]
 
         # A line that is left out may be the only one that shows what a name or a secret is.
         self.learn_report(report)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ncclcheck.system import lazy
 
+GAP = "[...]"
+
 _DATA = (
     r"(?:[a-z]+[_-]){0,3}(?:prompts?|messages|contents?|responses?|completions?|answers?|questions?|instructions?"
     r"|solutions?|ground[_ ]truths?|conversations?|predictions?|generations?|reasoning|problem|input_value|input_ids"
@@ -16,7 +18,7 @@ _FIELD = lazy.pattern(
     rf"(?i)(?<![\w/.-])(?P<dashes>--)?(?:\+?\w+\.)*(?:(?P<data>{_DATA})|{_PERHAPS_DATA})"
     r"""(?P<joint>\\?["']? ?[:=] ?|(?<=\w)\]:? |(?(dashes)(?:["'],)? |(?!)))"""
 )
-_QUOTED = lazy.pattern(r"""(?:(?<!\w)|(?<=\b[bfr]))(\\?["'])((?:(?!\1(?!\w))(?:\\.|.))*)(?:\1|$)""")
+_QUOTED = lazy.pattern(r"""(?:(?<!\w)|(?<=\b[bfr]))(\\?["'])((?:(?!\1(?!\w))(?:\\.|.))*)(?:\1|$)""", re.DOTALL)
 _BRACKET = lazy.pattern(r"[\[\]{}()]")
 _END_OF_VALUE = lazy.pattern(r""", \w+=| --\w|["'], ["']|["']?\] exits with|$""")
 _NO_DATA = lazy.pattern(r"(?i)[-\d., ]*|none|null|true|false|<\w+ \[\d+\]>.*")
@@ -45,6 +47,14 @@ def user_text(line: str) -> Iterator[UserText]:
     yield from _sentences(line, 0, len(line))
     if (chat := _CHAT.search(line)) and _PROSE.match(chat[1]):
         yield UserText(*chat.span(1), is_named=True)
+
+
+def prompts_in(script: str) -> list[str]:
+    """The sentences that a launch gives to a flag or a variable such as --system_prompt."""
+    spans = [
+        span for field in _FIELD.finditer(script) if _QUOTED.match(script, field.end()) and (span := _value(field))
+    ]
+    return [script[start:end] for start, end in spans if " " in script[start:end].strip()]
 
 
 def _sentences(line: str, start: int, end: int) -> Iterator[UserText]:
