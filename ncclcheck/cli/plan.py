@@ -42,4 +42,4 @@ def plan(
     from ncclcheck.commands.plan import plan
 
     on_progress("reading the launch")
-    return plan(Options(launch=scripts, **given), hardware, seq_len, batch_size)
+    return plan(Options(launch=scripts, **given), hardware, seq_len, batch_size, on_progress)

@@ -8,7 +8,7 @@ from ncclcheck.commands.budget import find_hardware, predict_memory, workload_wi
 from ncclcheck.commands.conclude import counted, make_report
 from ncclcheck.commands.launch import add_launch, read_files
 from ncclcheck.commands.machine import read_machine
-from ncclcheck.commands.options import Options
+from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.commands.weights import Shapes
 from ncclcheck.launch.files import File
 from ncclcheck.model.errors import UsageError
@@ -26,14 +26,18 @@ NAMED_MODEL_HUB_SECONDS = 10.0
 
 
 def plan(
-    options: Options, hardware: str | None = None, seq_len: int | None = None, batch_size: int | None = None
+    options: Options,
+    hardware: str | None = None,
+    seq_len: int | None = None,
+    batch_size: int | None = None,
+    on_progress: OnProgress = no_progress,
 ) -> Report:
     if not options.launch:
-        return _without_launch(options, hardware, seq_len, batch_size)
+        return _without_launch(options, hardware, seq_len, batch_size, on_progress)
     if seq_len or batch_size:
         raise UsageError("--seq-len and --batch-size stand in for a script. With one, use --set SETTING=VALUE.")
     files = read_files(options.launch)
-    machine = _machine(options, hardware)
+    machine = _machine(options, hardware, on_progress)
     gather = functools.partial(_gather, machine, options, hardware, _models(options))
     facts = gather(files, None)
     findings = judge(facts)
@@ -41,10 +45,12 @@ def plan(
     return make_report("plan", _verdict(facts, findings), findings, [], facts, bool(not_judged(facts.launch)))
 
 
-def _without_launch(options: Options, hardware: str | None, seq_len: int | None, batch_size: int | None) -> Report:
+def _without_launch(
+    options: Options, hardware: str | None, seq_len: int | None, batch_size: int | None, on_progress: OnProgress
+) -> Report:
     if not options.model:
         raise UsageError("Give a launch script, - to paste one, or --model with --seq-len and --batch-size.")
-    facts = _machine(options, hardware)
+    facts = _machine(options, hardware, on_progress)
     workload = workload_without_launch(options.model, seq_len, batch_size)
     facts.memory = predict_memory(workload, hardware, facts.node, _models(options))
     if facts.memory.trainer is None and facts.memory.gaps:
@@ -53,9 +59,9 @@ def _without_launch(options: Options, hardware: str | None, seq_len: int | None,
     return make_report("plan", _verdict(facts, findings), findings, [], facts)
 
 
-def _machine(options: Options, hardware: str | None) -> Facts:
+def _machine(options: Options, hardware: str | None, on_progress: OnProgress) -> Facts:
     if hardware is None:
-        return read_machine(options, survey=False)
+        return read_machine(options, on_progress, survey=False)
     find_hardware(hardware, None)  # Refuses a bad name before any interpreter is asked.
     names = [options.server_python or options.python, options.trainer_python or options.python]
     read = {name: read_interpreter(*choose_python(name)) for name in dict.fromkeys(names)}

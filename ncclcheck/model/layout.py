@@ -105,3 +105,13 @@ class Layout(Struct, kw_only=True):
     one_gpu: Literal["multi-rank", "host-id"] | None = None
     """How NCCL is persuaded to put the whole group on a machine's only GPU."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def store_host(self) -> Process | None:
+        return next((process for process in self.processes if process.rank == 0), None)
+
+    def other_groups(self, process: Process) -> tuple[str, ...]:
+        """Those that it is in besides the n+1 group."""
+        if process.side == "trainer":
+            return ("trainer",) if len(self.trainer_devices) > 1 else ()
+        return (f"tp-{process.engine}",) if self.tp > 1 and process.engine is not None else ()

@@ -23,17 +23,14 @@ def sections(report: Report) -> Iterator[Section]:
 
 
 def _table(layout: Layout) -> Table:
-    def kind(process: Process) -> tuple[str, bool, int | None]:
-        return process.side, process.rank is None, process.engine if layout.tp > 1 else None
+    def kind(process: Process) -> tuple[str, bool, tuple[str, ...]]:
+        return process.side, process.rank is None, layout.other_groups(process)
 
     rows = []
-    for (side, outside, engine), run in groupby(layout.processes, kind):
+    for (side, outside, groups), run in groupby(layout.processes, kind):
         processes = list(run)
         name = ("worker" if side == "server" else "trainer") + "s" * (len(processes) > 1)
         same_view = len({process.visible for process in processes}) == 1
-        groups = ["trainer"] if side == "trainer" and len(layout.trainer_devices) > 1 else []
-        if engine is not None:
-            groups.append(f"tp-{engine}")
         rows.append(
             [
                 f"{name} {ranges(process.index for process in processes)}",
@@ -49,14 +46,13 @@ def _table(layout: Layout) -> Table:
 def _why(layout: Layout) -> str:
     if layout.protocol.transfer == "in-process":
         return "Colocated: there is no n+1 group. Each trainer process holds its own engine and copies into it."
-    if layout.world_size is None:
+    if layout.world_size is None or not (host := layout.store_host):
         return "Colocated: there is no n+1 group. Each trainer process hands weights to the worker on its GPU by IPC."
-    host = next(process.name for process in layout.processes if process.rank == 0)
     workers = layout.world_size - 1
     how = "one by one, with a barrier after each" if layout.protocol.barrier else "one by one"
     return (
         f"{layout.world_size} ranks = {workers} worker{'s' * (workers > 1)} (tp {layout.tp} x dp {layout.dp}) + 1: "
-        f"the trainer's main process joins them to send the weights. {host.capitalize()} hosts the store. "
+        f"the trainer's main process joins them to send the weights. {host.name.capitalize()} hosts the store. "
         f"Tensors go {'packed' if layout.protocol.packing else how}."
     )
 

@@ -55,6 +55,13 @@ def foresee(facts: Facts, vllm: CustomAllreduce, gpus: list[int], compiled: bool
     return off("test-fails") if vllm.tests_p2p and not cached else AllreduceVerdict(gpus=gpus, state="unsafe")
 
 
+def verdicts_now(facts: Facts) -> list[AllreduceVerdict]:
+    """Saved verdicts are those of older rules. Only their groups, and a missing library, are facts."""
+    if not (vllm := facts.custom_allreduce):
+        return []
+    return [foresee(facts, vllm, each.gpus, compiled=each.reason != "library") for each in vllm.verdicts]
+
+
 def _cached(facts: Facts, gpus: Sequence[int]) -> list[bool]:
     """From any file: which one vLLM opens depends on how the framework hands out the GPUs."""
     return [each.works for each in facts.p2p.cached if {each.source, each.target} <= set(gpus)] if facts.p2p else []
@@ -91,7 +98,7 @@ def turn_off() -> Fix:
 
 
 def _in_state(facts: Facts, state: str) -> list[AllreduceVerdict]:
-    return [each for each in facts.custom_allreduce.verdicts if each.state == state] if facts.custom_allreduce else []
+    return [each for each in verdicts_now(facts) if each.state == state]
 
 
 def _evidence(verdicts: list[AllreduceVerdict]) -> list[Evidence]:
