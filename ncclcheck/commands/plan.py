@@ -143,7 +143,7 @@ def _verdict(facts: Facts, findings: list[Finding]) -> str:
     launch, memory = facts.launch, facts.memory
     assert memory
     if launch and launch.unjudged:
-        if not launch.parties:
+        if not launch.has_judged_side and not findings:
             return " ".join([*not_judged(launch), "Nothing was run."])
         sentences = [*not_judged(launch), f"Found {counted(findings)} in the rest."]
         if any(finding.severity == "error" for finding in findings):

@@ -233,6 +233,10 @@ class Launch(Struct, kw_only=True):
         return {side: party for side in SIDES if (party := self.party(side))}
 
     @property
+    def has_judged_side(self) -> bool:
+        return self.server is not None or (self.trainer is not None and self.trainer.understood)
+
+    @property
     def nodes(self) -> int:
         return max((party.nodes for party in self.parties.values()), default=1)
 
@@ -247,5 +251,5 @@ def not_judged(launch: Launch | None) -> list[str]:
     if not launch or not launch.unjudged:
         return []
     named, rest = launch.unjudged[:MOST_NAMED], launch.unjudged[MOST_NAMED:]
-    what = "Part of the launch" if launch.parties else "The launch"
+    what = "Part of the launch" if launch.has_judged_side else "The launch"
     return [f"{what} was not judged: {'; '.join(named)}{f'; and {len(rest)} more' if rest else ''}."]

@@ -66,7 +66,7 @@ def how_they_ended(processes: list[JobProcess]) -> list[Evidence]:
     for process in processes[: 2 * MOST_NAMED]:
         when = "before the look" if process.ended_after is None else f"{process.ended_after:g} s into the look"
         text = f"ended with {process.ending or 'an unknown status'}, {when}"
-        evidence.append(Evidence(f"pid {process.pid}", text))
+        evidence.append(Evidence(f"pid {process.pid}", text if process.rank is None else f"{process.name} {text}"))
     return evidence
 
 
