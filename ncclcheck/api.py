@@ -99,11 +99,11 @@ def report(
     logs: Paths = (), *, quick: bool = False, hung: bool = False, redact: bool = True, **keywords: Unpack[Keywords]
 ) -> Report:
     """The logs' findings and the machine's, redacted. No file is written."""
-    from ncclcheck.commands.privacy import local_redactor
+    from ncclcheck.commands.privacy import sharing_redactor
     from ncclcheck.commands.report.command import report
     from ncclcheck.commands.report.logs import learn_from, rereadable
 
-    redactor = local_redactor(stand_ins=redact)
+    redactor = sharing_redactor(stand_ins=redact)
     with rereadable(_listed(logs)) as opened:
         made = report(_options(keywords), opened, quick=quick, hung=hung)
         learn_from(opened, redactor)

@@ -16,7 +16,7 @@ from msgspec import Struct
 from ncclcheck.cli.files import check_is_no_input, check_replaceable, check_writable, whole_file
 from ncclcheck.cli.flags import bundle
 from ncclcheck.cli.streams import say, show
-from ncclcheck.commands.privacy import local_redactor
+from ncclcheck.commands.privacy import local_redactor, sharing_redactor
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.report import Report
 from ncclcheck.render.json import render_json
@@ -79,7 +79,8 @@ class Output(Struct, frozen=True):
         """With a file, the terminal still gets the text. It gets the report itself if the file cannot be written."""
         if report.facts.node and report.command != "explain":
             report.invocations = [*report.invocations, list(map(inert, sys.argv[1:]))]
-        redactor = redactor or local_redactor(stand_ins=self.redact)
+        if redactor is None:
+            redactor = (sharing_redactor if self.form == "markdown" else local_redactor)(stand_ins=self.redact)
         safe = redactor.report(report)
         if self.path is None:
             show(self._render(safe, self.form, on_stdout=True))

@@ -1,10 +1,12 @@
 import json
 import subprocess
 
+import ncclcheck
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Check, Evidence, Finding, Fix, Report
 from ncclcheck.render.terminal import render_terminal
 from tests.running import command, environment, run
+from tests.sim.nodes import python_without_torch
 
 QUICK = ["doctor", "--quick"]
 
@@ -40,7 +42,7 @@ def test_a_finding_reads_like_a_compilers():
 
 
 def test_the_suffix_picks_the_form_and_the_terminal_still_gets_the_verdict(tmp_path):
-    done = run(*QUICK, "-o", tmp_path / "report.json", node="one-gpu")
+    done = run(*QUICK, "--python", python_without_torch(), "-o", tmp_path / "report.json", node="one-gpu")
     assert json.loads((tmp_path / "report.json").read_text())["status"] == "ok"
     assert done.stdout.startswith("OK: ")
     run(*QUICK, "-o", tmp_path / "report.md", node="one-gpu")
@@ -92,3 +94,14 @@ def test_the_answer_is_neither_buried_by_notes_nor_scrolled_away():
     assert "Why the note." in render_terminal(report, verbose=True)
     assert render_terminal(report, height=24).splitlines()[-1] == "note[note]: A title; -v says more"
     assert render_terminal(report, height=5).splitlines()[-1] == "ERROR: A title. See error[error] above."
+
+
+def test_keeping_names_does_not_share_the_users_text(tmp_path):
+    log = tmp_path / "trainer.log"
+    log.write_text("Traceback (most recent call last):\nValueError: cannot score prompt='my PRIVATE question'\n")
+    assert "PRIVATE" in run("explain", log).stdout
+    markdown = run("explain", log, "--format", "markdown", "--no-redact").stdout
+    from_api = repr(ncclcheck.report(log, quick=True, redact=False))
+    for shared in (markdown, from_api):
+        assert "cannot score" in shared
+        assert "PRIVATE" not in shared
