@@ -29,7 +29,7 @@ MISSING = "(missing)"
 CHANGES = {
     int: [0, -1, 7, 10**6, 10**10, 2**62, -(2**62)],
     float: [0.0, -1.0, 1e-9, 1e12, 1e308],
-    str: ["", "x", "9" * 30],
+    str: ["", "x", "9" * 30, "server", "trainer", "failed"],
     list: [[]],
     dict: [{}],
     type(None): [0, 10**10, "x"],
@@ -44,6 +44,8 @@ def changes(value, path=()):
     """Each path with each value that could be put there."""
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         others = [not item] if isinstance(item, bool) else CHANGES[type(item)]
+        if isinstance(item, list):
+            others = [*others, item * 2, item[::-1]]
         yield from (((*path, key), other) for other in [*others, None, MISSING] if other != item)
         if isinstance(item, dict | list):
             yield from changes(item, (*path, key))
@@ -94,7 +96,10 @@ def main(folder, seed, count):
     by_field = collections.defaultdict(list)
     for name, text in texts.items():
         for path, new in changes(json.loads(text)):
-            by_field[tuple(key for key in path if isinstance(key, str))[-3:], repr(new)].append((name, path, new))
+            by_field[
+                tuple(key for key in path if isinstance(key, str))[-3:],
+                repr(new)[: 2 if isinstance(new, list) else None],
+            ].append((name, path, new))
     rng, redactor, outcomes = random.Random(seed), local_redactor(stand_ins=True), collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "report.json")

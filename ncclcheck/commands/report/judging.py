@@ -6,7 +6,7 @@ from ncclcheck.commands.saved import for_todays_rules
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Finding
 from ncclcheck.rules.judge import judge
-from ncclcheck.rules.merging import merge_runs, merge_sources
+from ncclcheck.rules.merging import merge_sources
 
 
 def judge_apart(facts: Facts) -> list[Finding]:
@@ -24,7 +24,3 @@ def judge_apart(facts: Facts) -> list[Finding]:
 def has_users_logs(facts: Facts) -> bool:
     """And not what our probes printed."""
     return facts.logs is not None and not any(source.check for source in facts.logs.sources)
-
-
-def by_severity(findings: list[Finding]) -> list[Finding]:
-    return merge_runs(findings)
