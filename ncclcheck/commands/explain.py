@@ -54,6 +54,8 @@ def explain_inputs(
             parts[name] = _from_saved(each.name, decode(each.data), hung, assume or {})
         except UsageError as error:
             left_out.unread.append((each.name, str(error)))
+        except Exception as error:  # Facts that are each valid can still contradict each other.
+            left_out.unread.append((each.name, f"holds facts that cannot be judged ({type(error).__name__})"))
     if not parts:
         raise left_out.refusal()
     if job and "logs" not in parts:

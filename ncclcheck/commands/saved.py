@@ -15,6 +15,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Logs
 from ncclcheck.model.report import SCHEMA, Report
 from ncclcheck.rules.catalogue import all_signatures
+from ncclcheck.rules.probes.custom_allreduce import verdicts_now
 
 
 class _Head(msgspec.Struct):
@@ -49,6 +50,8 @@ def decode(data: bytes) -> Report:
 
 def for_todays_rules(facts: Facts) -> Facts:
     """The lines that the report kept are searched again, since the rules that it was made with may have changed."""
+    if facts.custom_allreduce:
+        facts = replace(facts, custom_allreduce=replace(facts.custom_allreduce, verdicts=verdicts_now(facts)))
     if facts.logs is None:
         return facts
     return replace(facts, logs=replace(facts.logs, hits=_search_again(facts.logs)))

@@ -90,6 +90,12 @@ def test_the_refusal_names_the_field(saved, tmp_path, command, name, field, new,
     assert named in refusal(*command, "run.json", cwd=tmp_path)
 
 
+def test_facts_that_fail_outside_any_rule_are_refused(saved, monkeypatch):
+    monkeypatch.setattr("ncclcheck.commands.explain.untested", lambda facts: facts.sync.ranks[99])
+    with pytest.raises(ncclcheck.UsageError, match=r"cannot be judged \(IndexError\)"):
+        ncclcheck.explain(saved / "simulated-repro.json")
+
+
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])
 def test_a_section_that_raises_is_a_crashed_check_and_the_rest_is_shown(saved, render):
     text = render(decode(damaged(saved, "trl-clean", "facts.memory.phases.0.capacity_gib", None).encode()))
