@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 from array import array
 from typing import Any
 
@@ -35,6 +36,8 @@ TIMINGS = 3
 PERIOD = 251
 CHUNK_PERIODS = 1024
 """About 1 MiB, which is all that the host holds of a buffer at a time."""
+BLOCKING_WAIT = ("TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT")
+"""With either, torch sleeps for up to 10 ms after each call, and the GPU's clock would count that."""
 
 
 def multiples(factor: int) -> bytes:
@@ -133,6 +136,8 @@ def main() -> int:
     parser.add_argument("--backend", choices=("torch", "pynccl", "libnccl", "gloo"), default="torch")
     parser.add_argument("--port", type=int, default=29617, help="of the store, on loopback")
     arguments = parser.parse_args()
+    for name in BLOCKING_WAIT:
+        os.environ.pop(name, None)
     if arguments.spec is None:
         return sides.run_side(spec_from_flags(arguments), arguments, Collectives)
     with open(arguments.spec) as file:

@@ -117,11 +117,16 @@ class Prober:
         sender, receiver = self._use(source), self.gpus[target]
         ends = (receiver.timed, receiver.context, sender.timed, sender.context)
 
-        def enqueue() -> None:
-            for _ in range(REPEATS):
+        def enqueue(copies: int) -> None:
+            for _ in range(copies):
                 self.cuda.call("cuMemcpyPeerAsync", *ends, size, sender.stream)
 
-        return min(self.cuda.seconds_for(enqueue, sender.stream) for _ in range(TIMINGS)) / REPEATS
+        def seconds() -> float:
+            # The clock starts behind a first copy, which wakes an idle link and hides the time to enqueue the rest.
+            enqueue(1)
+            return self.cuda.seconds_for(lambda: enqueue(REPEATS), sender.stream)
+
+        return min(seconds() for _ in range(TIMINGS)) / REPEATS
 
     def _use(self, ordinal: int) -> Gpu:
         self.cuda.call("cuCtxSetCurrent", self.gpus[ordinal].context)

@@ -43,7 +43,8 @@ class PyNccl:
         self.nccl_version = ".".join(part or "0" for part in self.communicator.nccl.ncclGetVersion().split("."))
 
     def all_reduce(self, buffer: Buffer) -> None:
-        buffer.copy_(self.communicator.all_reduce(buffer))
+        # vLLM returns a new tensor, and copying it back would be timed as part of the collective.
+        buffer.set_(self.communicator.all_reduce(buffer))
 
     def broadcast(self, buffer: Buffer, root: int) -> None:
         self.communicator.broadcast(buffer, src=root)
