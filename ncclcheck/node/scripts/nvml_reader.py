@@ -129,8 +129,8 @@ class Reader:
             self.tell(mig_uuids=[uuid for uuid in uuids if uuid])
 
     def fabric(self, handle: Any) -> None:
-        # A driver refuses a structure that is newer than itself.
-        for call, version in (("InfoV", "_v3"), ("InfoV", "_v2"), ("Info", "")):
+        # A driver refuses a structure that is newer than itself. V is pynvml's name for the second.
+        for call, version in (("InfoV", "_v3"), ("InfoV", "V"), ("Info", "")):
             if not (struct := getattr(self.nvml, f"c_nvmlGpuFabricInfo{version}_t", None)):
                 continue
             info = struct()
@@ -239,9 +239,10 @@ def read_links(
 ) -> None:
     reader.index = None
     for a, b in itertools.combinations(handles, 2):
-        nvlinks = min(ends[a].count("switch"), ends[b].count("switch")) or ends[a].count(bus_ids[b] or "")
+        direct = ends[a].count(bus_ids[b] or "")
+        nvlinks = min(ends[a].count("switch"), ends[b].count("switch")) or direct
         # NCCL takes a far end that it cannot see for a switch. So do we, unless NVML says that no link joins the two.
-        unseen = min(ends[gpu].count("unseen") + ends[gpu].count("switch") for gpu in (a, b))
+        unseen = 0 if direct else min(ends[gpu].count("unseen") + ends[gpu].count("switch") for gpu in (a, b))
         if unseen > nvlinks and not reader.ask("nvmlDeviceGetP2PStatus", handles[a], handles[b], P2P_NVLINK):
             nvlinks = unseen
         ancestor = ANCESTORS.get(reader.ask("nvmlDeviceGetTopologyCommonAncestor", handles[a], handles[b]))
