@@ -18,6 +18,7 @@ from ncclcheck.rules.fixes import add_runtime_env, fit_to_framework, fit_to_laun
 from ncclcheck.rules.leftovers import leftovers
 from ncclcheck.rules.levels import above_info
 from ncclcheck.rules.nccl.suggesting import with_diagnostics
+from ncclcheck.rules.node.common import avoid_together
 from ncclcheck.rules.outlived import earlier_crash, soften_survived
 from ncclcheck.rules.outlived_warnings import outlived_warnings
 from ncclcheck.rules.timeline import Timeline
@@ -31,6 +32,8 @@ def judge(facts: Facts) -> list[Finding]:
     cases = []
     rules = rules_for(facts)
     found, crashes = _apply_rules(rules, facts)
+    if facts.node:
+        avoid_together(facts.node, found)
     for finding in found:
         finding.check = finding.check or _check_of(finding, facts)
         is_timed = finding.severity != "note" and finding.check is None and finding.id not in HANGS

@@ -27,7 +27,10 @@ HARDWARE = {
     "GB300": ("NVIDIA GB300", (10, 3), 18),
     "L40S": ("NVIDIA L40S", (8, 9), 0),
     "RTX PRO 6000": ("NVIDIA RTX PRO 6000 Blackwell Server Edition", (12, 0), 0),
-    "RTX 2080 Ti": ("NVIDIA GeForce RTX 2080 Ti", (7, 5), 0),
+    "bridged A100": ("NVIDIA A100 80GB PCIe", (8, 0), 12),
+    "bridged H100": ("NVIDIA H100 PCIe", (9, 0), 12),
+    "bridged H200": ("NVIDIA H200 NVL", (9, 0), 18),
+    "four-GPU A100 board": ("NVIDIA A100-SXM4-80GB", (8, 0), 4),
     "H800": ("NVIDIA H800", (9, 0), 8),
     "H20": ("NVIDIA H20", (9, 0), 18),
     "A100 PCIe": ("NVIDIA A100 80GB PCIe", (8, 0), 0),
@@ -68,12 +71,12 @@ def verdict(facts):
 
 
 def test_no_published_curve_is_low_and_half_of_each_on_nvlink_is_a_warning():
-    assert len(CURVES) == 52
+    assert len(CURVES) == 51
     for curve, mib in itertools.product(CURVES, (16, 64, 256)):
         machine, speed = node(curve["hardware"], int(curve["gpus"])), float(curve[str(mib)])
         healthy = measured(machine, speed, mib, curve["operation"])
         assert summary(healthy) == [], (curve, mib)
-        assert ("in range" in verdict(healthy)) == (curve["hardware"] != "RTX 2080 Ti"), curve
+        assert "in range" in verdict(healthy), curve
         if machine.links[0].nvlinks:
             halved = measured(machine, speed / 2, mib, curve["operation"])
             assert summary(halved) == [("collectives-slow", "warning")], (curve, mib)
@@ -90,6 +93,10 @@ def test_no_published_curve_is_low_and_half_of_each_on_nvlink_is_a_warning():
         (node("H800", 8), 160, None, "not judged: no published figure is known for 8 x NVIDIA H800 on NVLink x8"),
         (node("H800", 8), 20, "warning", "low: NCCL plans with 165 GB/s"),
         (node("H20", 8), 330, None, "not judged"),
+        (node("bridged H100", 2), 115, None, "not judged"),
+        (node("bridged A100", 2), 115, None, "not judged"),
+        (node("bridged H200", 2), 190, None, "not judged"),
+        (node("four-GPU A100 board", 2), 72, None, "not judged"),
         (node("future", 8), 900, None, "not judged"),
         (node("A100 PCIe", 2), 4, None, "not judged"),
         (node("A100 PCIe", 2), 0.04, "warning", "low: the slowest published node reaches 1.5 GB/s"),
@@ -118,6 +125,8 @@ def test_a_small_message_does_not_measure_a_link():
         (node("H100 SXM", 8), lambda a, b: 185 if (a, b) == (5, 2) else 371, "NVLink is slow between GPUs 2 and 5"),
         (node("H100 SXM", 8), lambda a, b: 185, "between all the GPUs: 185 GB/s, where NVLink x18 should carry 371"),
         (node("H100 SXM", 2), lambda a, b: 185, "between GPUs 0 and 1"),
+        (node("H20", 8), lambda a, b: 185, None),
+        (node("H20", 8), lambda a, b: 60, "between all the GPUs"),
         (node("future", 3), lambda a, b: 400 if 1 in (a, b) else 900, "between GPU 1 and 2 others"),
         (node("future", 8), lambda a, b: 400 if a + b == 3 else 900, "between GPUs 0-3 and 1-2"),
         (node("L40S", 4), lambda a, b: 12 if 3 in (a, b) else 24, None),
@@ -136,6 +145,66 @@ def test_pcie_pairs_are_no_peers_of_bridged_ones():
     for a, b in ((0, 1), (2, 3)):
         machine.link(a, b).kind, machine.link(a, b).nvlinks = "NVLink", 12
     assert summary(copied(machine, lambda a, b: 270 if a // 2 == b // 2 else 18)) == []
+
+
+def test_pcie_that_may_be_built_slower_is_no_warning():
+    def across_sockets(a, b):
+        return 24 if a // 4 == b // 4 else 8
+
+    machine = node("L40S", 8, "PHB")
+    assert summary(copied(machine, across_sockets)) == [("p2p-slow", "note")]
+    machine = node("L40S", 5, "PHB")
+    assert summary(copied(machine, across_sockets)) == [("p2p-slow", "warning")]
+    machine.host.virtual_machine = True
+    assert summary(copied(machine, across_sockets)) == [("p2p-slow", "note")]
+    assert summary(copied(machine, lambda a, b: 0.5 if 4 in (a, b) else 24)) == [("p2p-slow", "warning")]
+
+
+def test_a_card_of_an_older_generation_is_no_peer_of_the_others():
+    machine = node("L40S", 4, pcie_generation=5, pcie_width=16)
+    machine.gpus[3].pcie_generation = 3
+    assert summary(copied(machine, lambda a, b: 12 if 3 in (a, b) else 50)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "limits"),
+    [
+        ("NCCL_MAX_NCHANNELS", "8", True),
+        ("NCCL_MAX_CTAS", "4", True),
+        ("NCCL_ALGO", "allreduce:tree", True),
+        ("NCCL_PROTO", "^Simple", True),
+        ("NCCL_ALGO", "Ring", False),
+        ("NCCL_PROTO", "^LL128", False),
+    ],
+)
+def test_a_setting_that_holds_nccl_back_is_named_instead_of_the_links(name, value, limits):
+    machine = node("H100 SXM", 8)
+    machine.env = {name: value}
+    (found,) = judge(measured(machine, 120))
+    assert (found.severity, found.fixes[0].env) == (("note", {name: None}) if limits else ("warning", {}))
+
+
+def test_slow_copies_are_a_warning_whatever_the_settings():
+    machine = node("H100 SXM", 2)
+    machine.env = {"NCCL_MAX_NCHANNELS": "8"}
+    facts = measured(machine, 60)
+    facts.p2p = copied(machine, lambda a, b: 60).p2p
+    assert summary(facts) == [("p2p-slow", "warning")]
+
+
+def test_every_fix_that_leaves_gpus_out_leaves_out_all_the_faulty_ones():
+    machine = node("H100 SXM", 4)
+    machine.surveyed = True
+    machine.gpus[0].slowdowns, machine.gpus[1].remap_pending = ["hardware"], True
+
+    def devices(facts):
+        fixes = [(each.id, fix) for each in judge(facts) for fix in each.fixes]
+        return {name: fix.env["CUDA_VISIBLE_DEVICES"] for name, fix in fixes if "CUDA_VISIBLE_DEVICES" in fix.env}
+
+    facts = copied(machine, lambda a, b: 90 if 3 in (a, b) else 371)
+    assert devices(facts) == {"clocks-slowed": "2", "gpu-memory-errors": "2", "p2p-slow": "2"}
+    machine.gpus[2].remap_pending = True
+    assert devices(facts) == {}
 
 
 def doctor(name, folder):
@@ -172,6 +241,12 @@ def test_a_healthy_node_is_in_range_by_the_same_figure_however_loaded_this_machi
     result = probe(a100s(tmp_path), "p2p", "collectives")
     assert serious(result) == []
     assert "all-reduce 250, broadcast 250 GB/s; the all-reduce is in range" in result.checks[1].detail
+
+
+def test_torch_is_not_made_to_sleep_between_the_timed_calls(tmp_path):
+    result = probe(a100s(tmp_path), "collectives", **both_sides(NCCL_BLOCKING_WAIT="1", NCCL_IB_TIMEOUT="22"))
+    for rank in result.facts.collectives.ranks:
+        assert rank.settings.keys() & {"NCCL_BLOCKING_WAIT", "NCCL_IB_TIMEOUT"} == {"NCCL_IB_TIMEOUT"}
 
 
 def test_the_slowest_node_is_still_timed_with_a_large_message(tmp_path):

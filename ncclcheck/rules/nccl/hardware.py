@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
+from ncclcheck.model.node import XID_REPORT
 from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.message import live_hits, message_rule
@@ -11,7 +12,7 @@ from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import DIAG, TROUBLE, cuda_says, finding, in_trouble, not_info, reported
 from ncclcheck.rules.sides import log_side, said
 
-XID = Signature("xid", r"NVRM: Xid \((?:PCI:)?(?P<gpu>[0-9A-Fa-f:.]+)[^)]*\): (?P<code>\d{1,3})\b")
+XID = Signature("xid", XID_REPORT)
 DIAG_XID = Signature("diag/xid", DIAG + r"Xid (?P<code>\d{1,3}) detected .*? on (?P<gpu>host [\w.-]*\w)")
 XIDS = (XID, DIAG_XID)
 DIAG_ECC = Signature("diag/ecc", DIAG + r"ECC: (?P<kind>(?:un)?corrected) volatile errors ")

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import SIDES
 from ncclcheck.model.node import DriverProblem, Gpu, Interpreter, Link, Node
-from ncclcheck.model.report import Evidence, Fix, Where
+from ncclcheck.model.report import Evidence, Finding, Fix, Where
 from ncclcheck.model.words import count, upper
+
+SHARE_THE_REST = "and share the rest between trainer and server."
 
 
 def surveyed(facts: Facts) -> Node | None:
@@ -64,5 +66,16 @@ def avoid(node: Node, gpus: list[Gpu]) -> list[Fix]:
     if not rest:
         return []
     devices = ",".join(str(number) for number in sorted(gpu.cuda_index or 0 for gpu in rest))
-    text = f"Leave {name_gpus(gpus)} out, and share the rest between trainer and server."
+    text = f"Leave {name_gpus(gpus)} out, {SHARE_THE_REST}"
     return [Fix(text, "both", env={"CUDA_VISIBLE_DEVICES": devices}, cost=f"leaves {count(len(rest), 'GPU')}")]
+
+
+def avoid_together(node: Node, findings: list[Finding]) -> None:
+    """Make every fix from `avoid` leave out the GPUs of them all, or one would bring back what another drops."""
+    fixes = [fix for finding in findings for fix in finding.fixes if fix.text.endswith(SHARE_THE_REST)]
+    kept = [set((fix.env["CUDA_VISIBLE_DEVICES"] or "").split(",")) for fix in fixes]
+    if all(each == kept[0] for each in kept):
+        return
+    left_out = [gpu for gpu in node.gpus if gpu.usable and str(gpu.cuda_index) not in set.intersection(*kept)]
+    for finding in findings:
+        finding.fixes = [new for fix in finding.fixes for new in (avoid(node, left_out) if fix in fixes else [fix])]

@@ -27,7 +27,7 @@ def settings_to_blame(settings: Sequence[Setting], transports: Sequence[str]) ->
     return no_p2p + no_shm + apart if no_p2p and no_shm else apart or no_p2p + no_shm
 
 
-def undo(settings: Sequence[Setting]) -> Fix:
+def undo(settings: Sequence[Setting], unless: str = "a test shows that P2P fails here") -> Fix:
     """One fix for them all, since a change on one side alone can leave the two with different transports."""
     if not settings:
         return Fix(
@@ -38,7 +38,7 @@ def undo(settings: Sequence[Setting]) -> Fix:
     lines = dict.fromkeys(f" Delete the {each.name} line from {each.source}." for each in settings if each.in_file)
     sides = {each.where for each in settings}
     return Fix(
-        f"Remove {'it' if len(settings) == 1 else 'them'}, unless a test shows that P2P fails here.{''.join(lines)}",
+        f"Remove {'it' if len(settings) == 1 else 'them'}, unless {unless}.{''.join(lines)}",
         sides.pop() if len(sides) == 1 else "both",
         env=dict.fromkeys(each.name for each in settings if not each.in_file),
     )

@@ -15,6 +15,8 @@ from ncclcheck.model.node import Gpu
 
 SIZES = (16 << 20, 64 << 20, 256 << 20)
 """The time of a smaller message is mostly latency."""
+BRIDGED_CARDS = r"(?i)\b(PCIe|NVL)\b"
+"""They share a name with the boards that were measured, and can be far slower (NVIDIA/nccl issue 1161)."""
 
 Curves = Mapping[int, tuple[float, float, float]]
 """By the number of GPUs, the figure at each of SIZES."""
@@ -32,6 +34,8 @@ class Kind:
     def includes(self, gpu: Gpu) -> bool:
         if gpu.name is None:
             return bool(self.nvlinks) and gpu.capability == self.capability
+        if self.nvlinks and re.search(BRIDGED_CARDS, gpu.name):
+            return False
         return any(re.search(rf"\b{model}\b", gpu.name) for model in self.models)
 
     def gb_per_s(self, operation: str, gpus: int, size: int) -> float | None:
