@@ -83,8 +83,8 @@ class _Run:
         late, early = case.moment, other.moment
         if late is None or early is None or self.timeline.one_failure(early, late):
             return None
-        if "NCCL DIAG" in early.place.text and "NCCL DIAG" in late.place.text:
-            return None  # One report lists its checks in a fixed order.
+        if early.is_in_diagnostics and late.is_in_diagnostics:
+            return None
         if not other.is_error and any(event is early for event in self.timeline.quoted(case.finding)):
             return None
         lead = clock_lead(early, late) or 0.0
@@ -118,6 +118,7 @@ class _Run:
         if isinstance(event, LoggedException) and earlier.rule.id == "first-exception" and not event.uncaught:
             writer = self.timeline.logs.process(event)
             was_survived = event.process == later.moment.process and writer.pid is not None
+            was_survived |= later.names_cause and self.timeline.was_only_logged(event)
             return not was_survived and (basis == Basis.CLOCKS or bool(event.frames) or event.level == "error")
         if basis == Basis.CLOCKS:
             return True

@@ -19,6 +19,8 @@ WIDEST_ZONES = 14 * 3600
 NEAR_A_ZONE = 120
 _DATE = re.compile(r"(?:\d{4}[-/]?|\d\d-)?(?P<month>\d\d?)[-/]?(?P<day>\d\d)[T _]")
 LEAP_YEAR = 2024
+_ENDS_NO_PROCESS = ("Exception in thread ", "future: <")
+"""What threading and asyncio print above the traceback of a thread or a task."""
 
 
 def _day_of_year(event: Event) -> int | None:
@@ -105,10 +107,18 @@ class Timeline:
         if not events:
             return None
         first = next(filter(is_raised, events), events[0])
-        for copy in self._copies[without_numbers(first.place.text)]:
+        # A line at ERROR is no context: of what several ranks reported, the earliest counts.
+        reports = [] if is_raised(first) else [each for each in events if each.level == "error"]
+        for copy in (copy for each in (first, *reports) for copy in self._copies[without_numbers(each.place.text)]):
             if not copy.carried_on and (clock_lead(copy, first) or 0) > 0:
                 first = copy
         return first
+
+    def was_only_logged(self, exception: LoggedException) -> bool:
+        """A logger or a thread's end printed it, and no process is seen to die of it."""
+        was_caught = exception.level == "error" or (exception.lead or "").startswith(_ENDS_NO_PROCESS)
+        copies = self._copies[without_numbers(exception.place.text)]
+        return was_caught and not any(isinstance(each, LoggedException) and each.uncaught for each in copies)
 
     def one_failure(self, first: Event, second: Event) -> bool:
         """A chain of exceptions, or NCCL's warnings up to the exception they end in."""

@@ -13,6 +13,8 @@ Part = Literal["frame", "code", "message"]
 WORK_TO_CARRY_ON = 2
 WORK_TO_OUTLIVE_A_CRASH = 10
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
+# torch's C++ takes the fraction from another clock: 17:16:38.853 is followed by 17:16:38.322.
+_C10_STAMP = re.compile(r"\d{3,8} [\d:]{8}\.\d{9}")
 # NCCL's diagnostics have no levels: they tag what failed with [INFO].
 _NCCL_LEVEL = re.compile(r"\bNCCL (WARN|INFO|TRACE|DIAG)\b")
 # In a logger's format that the reader does not know: a level that comes before any prose, value or exception.
@@ -75,9 +77,16 @@ class Event(Struct, kw_only=True):
         return own[1] in ("TRACE", "DEBUG", "INFO") if own else self.level in ("debug", "info")
 
     @property
+    def is_in_diagnostics(self) -> bool:
+        """Of the report of NCCL's own diagnostics, which lists its checks in a fixed order."""
+        own = _NCCL_LEVEL.search(self.place.text)
+        return own is not None and own[1] == "DIAG"
+
+    @property
     def clock(self) -> float | None:
         """Seconds since midnight, in an unknown time zone."""
-        match = _CLOCK.search((self.time or "").replace(",", "."))
+        stamp = (self.time or "").replace(",", ".")
+        match = _CLOCK.search(stamp.partition(".")[0] if _C10_STAMP.fullmatch(stamp) else stamp)
         return int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3]) if match else None
 
 
