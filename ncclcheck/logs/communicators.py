@@ -10,8 +10,9 @@ from ncclcheck.model.logs import Communicator, Member, Place
 _INIT = re.compile(
     r"comm (?P<pointer>0x[0-9a-f]+) rank (?P<rank>\d{1,9}) nranks (?P<size>\d{1,9}) cudaDev (?P<cuda>\d{1,9})"
     r"(?: nvmlDev (?P<nvml>\d{1,9}))?(?: busId (?P<bus>[0-9a-f]{1,16}))?"
-    r"(?: parent (?P<parent>0x[0-9a-f]+)(?: \w+Count (?P<count>\d+))?(?: color (?P<color>-?\d+) key -?\d+)?)?"
-    r"(?: commId (?P<id>0x[0-9a-f]{1,32}))?(?: ?- (?P<step>\w+ (?:START|COMPLETE)))?"
+    # Versions differ in whether the id or the parent comes first.
+    r"(?: parent (?P<parent>0x[0-9a-f]+)(?: \w+Count (?P<count>\d+))?(?: color (?P<color>-?\d+) key -?\d+)?"
+    r"| commId (?P<id>0x[0-9a-f]{1,32})){0,2}(?: ?- (?P<step>\w+ (?:START|COMPLETE)))?"
 )
 _NODES = re.compile(r"comm (0x[0-9a-f]+) rank (\d{1,9}) nRanks \d+ nNodes (\d{1,9})")
 _LINK = re.compile(

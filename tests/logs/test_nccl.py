@@ -75,6 +75,19 @@ def test_splits_are_grouped_by_parent_and_colour():
     assert [[logs.process(m).rank for m in group.members] for group in logs.communicators[1:]] == [[0, 1], [2, 3]]
 
 
+@pytest.mark.parametrize(
+    "fields", ["commId 0x7b parent 0x55a0 childCount 1 color 0 key 0", "parent 0x55a0 color 0 key 0 commId 0x7b"]
+)
+def test_a_split_completes_whether_its_id_or_its_parent_comes_first(fields):
+    text = "".join(init(rank + 1, rank, 2, "COMPLETE") for rank in range(2))
+    for rank in range(2):
+        child = f"comm 0xc rank {rank} nranks 2 cudaDev 0 nvmlDev 0 busId 1000"
+        text += info(rank + 1, f"ncclCommSplit {child} {fields} - Init COMPLETE")
+    _, split = read(text).communicators
+    assert split.split
+    assert [member.complete for member in split.members] == [True, True]
+
+
 def test_the_same_pid_on_two_hosts_is_two_processes_with_inferred_ranks():
     logs = read(init(7, 0, 2, "START", host="node-1") + init(7, 1, 2, "START", host="node-11"))
     assert [(p.host, p.rank, p.rank_inferred) for p in logs.processes] == [("node-1", 0, True), ("node-11", 1, True)]
