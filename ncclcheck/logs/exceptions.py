@@ -15,7 +15,7 @@ from ncclcheck.model.logs import Frame, Hit, LoggedException
 
 ANNOUNCES = re.compile(r"(?i)fail|error|exception|unable|could ?n.t|can.?not|ignor|skip|retry|fall(?:ing)? ?back")
 IGNORED = ("Exception ignored", "Error in atexit._run_exitfuncs")
-_TOPS = ("<module>", "_run_module_as_main", "_bootstrap")
+TOP_FUNCTIONS = ("<module>", "_run_module_as_main", "_bootstrap")
 _SERVER_FILE = re.compile(r"vllm_server?\.py|api_server\.py|vllm/v1/(?:worker|engine/core|executor)|vllm/worker/")
 _TRAINER_FILE = re.compile(r"trainer\.py|vllm_client\.py|/deepspeed/runtime/")
 _MOST_KNOWN_FRAMES = 4096
@@ -80,7 +80,7 @@ class Exceptions:
         lines = [exception.message, *link.more] if exception.message else link.more
         exception.message = "\n".join(lines)[: limits.MESSAGE_CHARS]
         exception.frames = link.frames
-        exception.uncaught |= bool(link.frames) and link.frames[0].function in _TOPS
+        exception.uncaught |= bool(link.frames) and link.frames[0].function in TOP_FUNCTIONS
         exception.side = _side_of(link.frames)
         self._search_whole_message(link, exception)
 
@@ -122,7 +122,7 @@ def note_if_cut_off(link: Link) -> None:
             _side_of(link.frames),
             line.writer.work.done - link.work_done,
         )
-        cut.uncaught = link.header is not None and link.frames[0].function in _TOPS
+        cut.uncaught = link.header is not None and link.frames[0].function in TOP_FUNCTIONS
         _judge_lead(cut, link)
 
 

@@ -6,8 +6,7 @@ from collections import Counter
 from ncclcheck.logs.patterns import any_of
 from ncclcheck.logs.prefixes import strip_prefixes
 
-# Only frames in installed packages teach: a model's output and a sandbox's hold tracebacks of their own code.
-_FRAME = re.compile(r'  File "[^"\n]{0,300}-packages/[^"\n]{1,300}", line \d{1,9}, in ')
+_FRAME = re.compile(r'  File "[^"\n]{1,600}", line \d{1,9}, in ')
 _LEVEL = re.compile(r"\b(DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)\b")
 _IS_NO_PREFIX = any_of([r"^[^\pL\pN]*$", r'File "|Traceback|\\n|[│╭╰]'])
 _LONGEST = 120
@@ -27,13 +26,15 @@ class ForeignPrefixes:
         return self._known is not None
 
     def learn(self, chunk: str) -> None:
-        if "-packages/" not in chunk or len(self._shapes) >= _MOST_SHAPES:
+        if '  File "' not in chunk or len(self._shapes) >= _MOST_SHAPES:
             return
         seen: Counter[str] = Counter()
         for _, frame in zip(range(_FRAMES_PER_CHUNK), _FRAME.finditer(chunk), strict=False):
             before = chunk[max(0, frame.start() - 4 * _LONGEST) : frame.start()].rpartition("\n")[2]
             prefix = strip_prefixes(before)[0].strip()
-            if len(prefix) <= _LONGEST and not _IS_NO_PREFIX(prefix.encode()):
+            # A model's output and a sandbox's hold tracebacks of their own code, but no logger's level.
+            teaches = "-packages/" in frame[0] or _LEVEL.search(prefix)
+            if teaches and len(prefix) <= _LONGEST and not _IS_NO_PREFIX(prefix.encode()):
                 seen[r"\d+".join(map(re.escape, re.split(r"\d+", prefix)))] += 1
         new = [shape for shape, count in seen.items() if count >= _FRAMES_TO_LEARN and shape not in self._shapes]
         if new:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterator
 
 from ncclcheck.logs.patterns import any_at_start
 
@@ -10,6 +11,8 @@ _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _TIME = rf"(?P<time>(?:(?:\d{{2,4}}[-/])?\d\d[-/]\d\d[T _])?{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?)"
 _FILE = r"[\w./<>-]+\.(?:py|cc|cpp|cu|h|hpp):+\d+"
 _GLOG = r"(?P<level>[IWEFV])"
+VLLM_PREFIX = rf"{_LEVEL} {_TIME} \[?(?P<origin>{_FILE})\] ?"
+"""As in ERROR 08-02 18:15:15 [core.py:291]"""
 
 # Patterns that both RE2 and re accept; the first that matches wins.
 _LAUNCHERS = [
@@ -30,8 +33,7 @@ _LAUNCHERS = [
     r"(?P<box>\d{1,3}(?:\.\d{1,3}){3}|(?:worker|node|gpu|host)-?[\w-]{0,30}\d): ",
 ]
 _LOGGERS = [
-    # vLLM: ERROR 08-02 18:15:15 [core.py:291]
-    rf"{_LEVEL} {_TIME} \[?(?P<origin>{_FILE})\] ?",
+    VLLM_PREFIX,
     # c10: [E526 03:50:39.898939042 socket.cpp:1028], [W socket.cpp:601]
     rf"\[{_GLOG}(?:(?P<time>\d{{3,8}} {_CLOCK}))? (?P<origin>{_FILE})\] ?",
     # glog and torchrun: W0711 23:51:05.110000 3519485 torch/distributed/run.py:792]
@@ -98,6 +100,15 @@ def _first_prefix(text: str) -> tuple[int, dict[str, str]] | None:
 _known_prefix = functools.lru_cache(maxsize=8192)(_first_prefix)
 
 
+def each_prefix(text: str) -> Iterator[dict[str, str]]:
+    """The fields of each prefix, from the outermost."""
+    for _ in range(_MOST_NESTED):
+        if (prefix := _first_prefix(text[:_LONGEST])) is None:
+            return
+        yield prefix[1]
+        text = text[prefix[0] :]
+
+
 def strip_prefixes(text: str) -> tuple[str, dict[str, str]]:
     """The rest of the line with its indentation, and the prefixes' fields. The innermost prefix has the last word."""
     fields: dict[str, str] = {}
@@ -107,6 +118,8 @@ def strip_prefixes(text: str) -> tuple[str, dict[str, str]]:
         if prefix is None:
             break
         length, said = prefix
+        if "level" in fields and "level" in said:
+            fields.pop("origin", None)
         fields |= said
         text = text[length:]
     return text, fields

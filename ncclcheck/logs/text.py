@@ -9,6 +9,7 @@ from ncclcheck.logs.events import Events
 from ncclcheck.logs.foreign import ForeignPrefixes
 from ncclcheck.logs.line import Line, Piece
 from ncclcheck.logs.prefixes import IDENTITY
+from ncclcheck.logs.relays import Relays
 from ncclcheck.logs.wrapping import JOINED, RichRecords, rejoin, starts_message
 from ncclcheck.logs.writers import Writers
 from ncclcheck.model.logs import Source
@@ -25,6 +26,7 @@ class TextReader:
         self._events = events
         self._rich = RichRecords()
         self._foreign = ForeignPrefixes()
+        self._relays = Relays()
         self._collectives = Collectives(events.communicators)
         self._previous: Line | None = None
         self._warning_ends = 0
@@ -46,6 +48,7 @@ class TextReader:
                 self._foreign.learn(text)
                 if self._foreign:
                     lines = [self._foreign.strip(line) for line in lines]
+                self._relays.learn(lines)
                 self._read_lines(
                     rejoin(lines, first) if numbers is None else ((numbers[at], raw) for at, raw in rejoin(lines, 0))
                 )
@@ -70,6 +73,8 @@ class TextReader:
 
     def _read_piece(self, piece: Piece, raw: str | None = None) -> None:
         """`raw` is the file's line, if the piece is all that it held."""
+        if self._relays.known:
+            self._relays.drop_level(piece.fields)
         line = self._writers.line_of(piece)
         if piece.progress:
             self._events.read_bar(line)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -53,7 +54,9 @@ def test_no_example_logged_at_info_is_an_error_without_a_reason():
     wrong = {}
     for number, example in enumerate(examples):
         prefix = prefixes[number % len(prefixes)]
-        text = "".join(f"{prefix}{strip_prefixes(line)[0]}\n" for line in example.splitlines())
+        # With its header, a crash would show that the logger only passes lines on.
+        lines = [strip_prefixes(line)[0] for line in example.splitlines() if "Traceback (most" not in line]
+        text = "".join(f"{prefix}{line}\n" for line in lines)
         found = judge(Facts(logs=read_logs([LogInput.from_bytes("run.log", text.encode())], all_signatures())))
         if unexcused := [id for id in errors(found) if not RULES[id].at_info]:
             wrong[text] = unexcused
@@ -91,6 +94,46 @@ def test_the_word_alone_is_not_a_level(line):
 )
 def test_a_healthy_log_gives_nothing(text):
     assert findings_for(text) == []
+
+
+RECORDED = Path(__file__).parents[1] / "recorded/h100/logs"
+RELAYS = [
+    "2026-12-25 17:16:38.277 | INFO     | __main__:write:12 - ",
+    "[2026-12-25T17:16:38.277+0000] {subprocess.py:93} INFO - ",
+    "2026-12-25 17:16:38,277 - stderr - WARNING - ",
+    "2026-12-25 17:16:38,277 launcher INFO     ",
+    "DEBUG:root:",
+]
+
+
+def relayed(prefix, text):
+    return "".join(f"{prefix}{line}\n" for line in text.splitlines())
+
+
+@pytest.mark.parametrize("prefix", RELAYS)
+@pytest.mark.parametrize("run", ["fragmentation", "token-out-of-range", "fork-after-cuda", "rank-raises", "healthy"])
+def test_a_logger_that_passes_on_a_jobs_output_changes_nothing(prefix, run):
+    text = (RECORDED / f"{run}.log").read_text()
+    assert errors(findings_for(relayed(prefix, text))) == errors(findings_for(text))
+
+
+def test_a_logger_that_passes_on_records_hides_no_crash_and_keeps_their_level():
+    routine = f"INFO 12-25 17:16:38 [pool.py:9] {RELEASED}\n[INFO] {RELEASED}\n"
+    assert findings_for(relayed(RELAYS[0], routine)) == []
+    assert errors(findings_for(relayed(RELAYS[0], routine + "Segmentation fault (core dumped)"))) == ["native-crash"]
+
+
+def test_vllm_prefixes_every_line_of_its_own_tracebacks():
+    caught = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    import b\nKeyError: 1\n'
+    assert findings_for(relayed("DEBUG 12-25 17:16:38 [plugins.py:9] ", caught)) == []
+
+
+def test_too_many_at_a_barrier_is_an_error_while_torch_still_waits():
+    line = (
+        "INFO:torch.distributed.distributed_c10d:Waiting in store based barrier to initialize process group for "
+        "rank: 0, key: store_based_barrier_key:1 (world_size=2, worker_count={}, timeout=0:30:00)"
+    )
+    assert [errors(findings_for(line.format(came))) for came in (1, 4)] == [[], ["store-overfull"]]
 
 
 HEALTHY_RAY_JOB = """

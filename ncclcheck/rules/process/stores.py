@@ -112,6 +112,7 @@ too_many_joined = message_rule(
         r"(?:worker_count|num_workers_joined)=(?P<came>\d{1,9})"
     ],
     when=_too_many_came,
+    at_info="torch gives the count below WARNING while it waits, and one above the world size is never right.",
     scope=Scope.GENERAL,
     explains=("store-timeout",),
     title="{came} processes joined a group whose world size is {size}",
