@@ -145,6 +145,8 @@ def _verdict(logs: Logs, findings: list[Finding]) -> str:
         )
     if findings[0].check == LAUNCH:
         return f"Found {counted(findings)}. The first is in the launch, and {read} did not confirm it."
+    if sum(each.severity == "error" for each in findings) > 1:
+        return f"Found {counted(findings)} in {read}. Nothing shows that they have one cause; start with the first."
     certainty = {
         "proven": "The logs show the cause.",
         "likely": "The logs point to one cause.",

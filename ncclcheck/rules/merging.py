@@ -26,7 +26,7 @@ def merge_runs(*runs: Sequence[Finding]) -> list[Finding]:
 
 def merge_nodes(across: Sequence[Finding], own: Sequence[Finding]) -> list[Finding]:
     """What was found between a cluster's nodes, and on each. Nearer the root comes first, whoever found it."""
-    return _merged([across, *([finding] for finding in own)], _unrelated, lambda case: case.rule.depth)
+    return _merged([across, *([finding] for finding in own)], _on_the_same_nodes, lambda case: case.rule.depth)
 
 
 def merge_sources(facts: Facts, *sources: Sequence[Finding]) -> list[Finding]:
@@ -45,7 +45,7 @@ def _merged(
 
     def edge(first: Case, second: Case) -> Edge | None:
         if first.run != second.run:
-            return across(first, second) if first.is_error and second.is_error else None
+            return across(first, second) if first.is_error else None
         is_settled = second.finding.order_reason and first.is_error and place[first] < place[second]
         return Edge("", Basis.CLOCKS) if is_settled else None
 
@@ -64,9 +64,16 @@ def _unrelated(first: Case, second: Case) -> None:
     return None
 
 
+def _on_the_same_nodes(cause: Case, effect: Case) -> Edge | None:
+    """Judged alone, a node also meets what was found between the nodes, and advises as for one machine."""
+    if cause.run == 0 and effect.rule.id in cause.rule.explains and {*effect.finding.hosts} <= {*cause.finding.hosts}:
+        return Edge(f"It is a known consequence of {cause.rule.id}.", folds=True)
+    return None
+
+
 def _across_sources(cause: Case, effect: Case) -> Edge | None:
     """The effect is of the user's own run. What that run did explains nothing about a probe."""
-    if not cause.names_cause or effect.finding.check not in (None, JOB_CHECK):
+    if not cause.names_cause or not effect.is_error or effect.finding.check not in (None, JOB_CHECK):
         return None
     if _is_stall(effect) and _stops_ranks(cause):
         reason = f"Its own source does not show the cause, and {cause.rule.id} stops ranks in this way."

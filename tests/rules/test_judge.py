@@ -10,12 +10,13 @@ from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reader import read_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Place
+from ncclcheck.model.report import Finding
 from ncclcheck.render.terminal import render_terminal
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.catalogue import all_rules, all_signatures
 from ncclcheck.rules.causes import HANGS, POSTMORTEMS
 from ncclcheck.rules.judge import judge
-from ncclcheck.rules.merging import UNEXPLAINED_CALLS
+from ncclcheck.rules.merging import UNEXPLAINED_CALLS, merge_nodes
 from ncclcheck.rules.timeline import Timeline, clock_lead
 from tests.explain.support import CHILD_FAILED, DISK_FULL, PEER_CLOSED, errors, exited, explained, raised, timeout
 from tests.rules.judging import findings_for
@@ -115,6 +116,7 @@ def test_the_earlier_failure_leads_and_verbose_says_why():
     assert "order It is below nccl-warning. By the clocks it came 300 s later." in verbose
     assert f"then {report.findings[0].echoes[0]}. By the clocks it came 300 s later." in verbose
     assert "By the clocks" not in render_terminal(report)
+    assert report.verdict.endswith("Nothing shows that they have one cause; start with the first.")
 
 
 def test_a_cause_counts_from_its_first_copy_on_any_rank():
@@ -140,6 +142,14 @@ def test_an_exception_that_its_process_survived_is_kept_but_does_not_lead():
     engine = "(EngineCore_0 pid=40) ERROR 05-01 {} [core.py:9] ".format
     log = raised("KeyError: 'x'", top="probe", prefix=engine("10:00:00")) + raised(DISK_FULL, prefix=engine("10:01:00"))
     assert errors(findings_for(log)) == ["disk-full", "first-exception"]
+
+
+@pytest.mark.parametrize("lead", ["ERROR:    Exception in ASGI application", "Exception in thread Thread-3 (upload):"])
+def test_an_exception_that_ended_no_process_does_not_lead_a_named_cause(lead):
+    caught, trainer = f"{lead}\n" + raised("KeyError: 'x'", top="handle"), at("10:20:00", PADDING)
+    assert errors(findings_for(at("10:00:00", caught), trainer)) == ["padding-unfit", "first-exception"]
+    fatal = caught + "\n" + raised("KeyError: 'x'")
+    assert errors(findings_for(at("10:00:00", fatal), trainer)) == ["first-exception", "padding-unfit"]
 
 
 @pytest.mark.parametrize(("clock", "ids"), [("10:00:30", []), ("10:05:00", ["nccl-warning"])])
@@ -175,3 +185,18 @@ def test_clocks_are_compared_with_their_dates(first, second, lead):
     one, other = (Event(place=Place("a", 1, ""), time=time) for time in (first, second))
     assert clock_lead(one, other) == lead
     assert clock_lead(other, one) == (lead and -lead)
+
+
+def test_the_fraction_in_a_stamp_of_torchs_cpp_gives_no_order():
+    first, second = (Event(place=Place("a", 1, ""), time=f"1225 17:16:{s}") for s in ("36.022231239", "37.976842331"))
+    assert clock_lead(first, second) is None
+
+
+@pytest.mark.parametrize(("host", "kept"), [("gpu-b", []), ("gpu-a", ["no-such-interface"])])
+def test_a_nodes_own_finding_folds_into_a_fault_between_nodes_only_on_that_node(host, kept):
+    def found(id, host):
+        return [Finding(id=id, severity="error", confidence="proven", title=id, cause="", hosts=[host])]
+
+    merged = merge_nodes(found("node-wrong-interface", "gpu-b"), found("no-such-interface", host))
+    assert errors(merged) == ["node-wrong-interface", *kept]
+    assert merged[0].echoes == ([] if kept else ["no-such-interface"])

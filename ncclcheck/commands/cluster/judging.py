@@ -16,7 +16,6 @@ from ncclcheck.rules.fleet.wording import node_facts, node_names
 from ncclcheck.rules.judge import judge
 from ncclcheck.rules.merging import merge_nodes
 from ncclcheck.rules.node.gpus import visible_devices
-from ncclcheck.rules.paths.connections import without_echoes
 from ncclcheck.rules.paths.remedies import spell_out
 from ncclcheck.rules.paths.wording import hosts_of_ranks
 
@@ -30,7 +29,7 @@ def judge_cluster(facts: Facts) -> list[Finding]:
         finding.hosts = finding.hosts or hosts_of_ranks(facts, finding.ranks)
     own = [replace(found, hosts=[names[each.rank]]) for each in cluster.nodes for found in _judge_node(cluster, each)]
     host_names = {name: its.node.host.name if its.node else None for name, its in node_facts(facts).items()}
-    findings = without_echoes(merge_nodes(across, merged_findings(own, host_names)))
+    findings = merge_nodes(across, merged_findings(own, host_names))
     for finding in findings:
         for fix in finding.fixes:
             _fit_to_cluster(fix, cluster)

@@ -204,10 +204,3 @@ def node_name_unresolved(facts: Facts) -> Iterator[Finding]:
         ],
         check=NAMES_CHECK,
     )
-
-
-def without_echoes(findings: list[Finding]) -> list[Finding]:
-    """Judged alone, a node also finds that its interface does not exist, and advises loopback."""
-    errors = [each for each in findings if each.id == node_wrong_interface.id and each.severity == "error"]
-    covered = {host for error in errors for host in error.hosts}
-    return [each for each in findings if each.id != "no-such-interface" or not each.hosts or set(each.hosts) - covered]
