@@ -2,6 +2,10 @@
 
 import pytest
 
+from ncclcheck.commands.gpu_probes.common import collectives_environment
+from ncclcheck.commands.options import Options
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.node import Gpu, Node
 from tests.running import problems, report
 from tests.sim.nodes import variant
 
@@ -38,6 +42,12 @@ def test_they_name_the_pair_behind_a_hang(tmp_path):
 def test_where_they_stay_off(tmp_path, changes, flags, setting):
     node = variant(tmp_path, "one-gpu", NEW_NCCL + changes)
     assert diagnosed(report("doctor", "--only", "p2p,collectives", *flags, node=node), "collectives") == {setting}
+
+
+@pytest.mark.parametrize(("gpus", "nvswitch", "run"), [(9, False, True), (10, False, False), (16, True, True)])
+def test_they_stay_off_where_a_gpu_cannot_map_all_its_peers_at_once(gpus, nvswitch, run):
+    node = Node(gpus=[Gpu(index=index, cuda_index=index, nvswitch=nvswitch) for index in range(gpus)])
+    assert ("NCCL_RUN_DIAGNOSTICS" in collectives_environment(Options(), Facts(node=node))) == run
 
 
 def test_the_collectives_alone_say_that_they_used_loopback(tmp_path):

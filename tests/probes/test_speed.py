@@ -184,6 +184,15 @@ def test_a_setting_that_holds_nccl_back_is_named_instead_of_the_links(name, valu
     assert (found.severity, found.fixes[0].env) == (("note", {name: None}) if limits else ("warning", {}))
 
 
+@pytest.mark.parametrize(("cpus", "copies", "severity"), [(1, 371, "note"), (8, 371, "warning"), (1, 90, "warning")])
+def test_ranks_that_share_a_cpu_do_not_condemn_links_that_copy_at_full_speed(cpus, copies, severity):
+    machine = node("H100 SXM", 8)
+    machine.host.cpus = cpus
+    facts = measured(machine, 90)
+    facts.p2p = copied(machine, lambda a, b: copies).p2p
+    assert summary(facts) == [("collectives-slow", severity)]
+
+
 def test_slow_copies_are_a_warning_whatever_the_settings():
     machine = node("H100 SXM", 2)
     machine.env = {"NCCL_MAX_NCHANNELS": "8"}

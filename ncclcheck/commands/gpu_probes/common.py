@@ -18,6 +18,9 @@ from ncclcheck.model.report import Check
 from ncclcheck.rules.catalogue import all_signatures
 from ncclcheck.trials.environment import overlay, probe_changes, with_diagnostics
 
+MOST_PEERS = 8
+"""Of a GPU, unless an NVSwitch joins them."""
+
 
 def gpus_to_probe(options: Options, facts: Facts) -> list[int]:
     """The free GPUs, or only the job's if both sides' are named."""
@@ -57,7 +60,10 @@ def collectives_environment(options: Options, facts: Facts) -> dict[str, str]:
     env = environment(options, facts, "trainer")
     # Over a link that hangs, NCCL's own test may hang too, and would pass for a slow start.
     a_copy_hung = facts.p2p is not None and any(copy.result == "hung" for copy in facts.p2p.copies)
-    return env if a_copy_hung else with_diagnostics(env, (facts.node or Node()).nccl_conf)
+    # It maps every peer at once, which a collective need not.
+    node = facts.node or Node()
+    too_many_peers = len(gpus_to_probe(options, facts)) - 1 > MOST_PEERS and not any(gpu.nvswitch for gpu in node.gpus)
+    return env if a_copy_hung or too_many_peers else with_diagnostics(env, node.nccl_conf)
 
 
 def logs_of(check: str, outputs: Mapping[str, bytes]) -> Logs:

@@ -144,6 +144,12 @@ def _told_by_copies(facts: Facts) -> bool:
     return not (not slow or _every_pair_is_slow(facts, slow) or _may_be_built_so(facts, slow) or _detoured(facts))
 
 
+def _lacks_cpus(facts: Facts, gpus: list[int]) -> bool:
+    """It excuses slow collectives only where copies have cleared the links."""
+    cleared = facts.p2p is not None and all(copy.gb_per_s for copy in facts.p2p.copies) and not slow_copies(facts)
+    return cleared and facts.node is not None and 0 < (facts.node.host.cpus or 0) < len(gpus)
+
+
 def _limits_nccl(setting: Setting) -> bool:
     if needed := FULL_SPEED.get(setting.name):
         listed = re.search(needed, setting.value, re.IGNORECASE)
@@ -212,6 +218,10 @@ def collectives_slow(facts: Facts) -> Iterator[Finding]:
         cause = f"{listing([each.name for each in limits])} can hold NCCL back, so this says nothing of the links."
         evidence += [each.evidence for each in limits]
         fixes = [undo(limits, "your provider or repeatable results call for that")]
+    elif over_nvlink and _lacks_cpus(facts, ran.gpus):
+        serious = False
+        cause = "Plain copies run at full speed. The ranks had fewer CPUs than GPUs, and each call waits for the last."
+        fixes = [Fix("Measure again with a CPU for each GPU.", "host")]
     else:
         cause = "A slow link or GPU lowers the figure."
         cause += "" if over_nvlink else " Over PCIe it also depends much on the host's topology."
