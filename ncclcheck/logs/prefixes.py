@@ -92,7 +92,8 @@ def _first_prefix(text: str) -> tuple[int, dict[str, str]] | None:
     """Its length and its fields."""
     candidates = _CANDIDATES(text.encode())
     match = _compiled(min(candidates)).match(text) if candidates else None
-    if match is None:
+    # nccl-tests names its host as pdsh does, but only on the lines of a failure.
+    if match is None or (match.lastgroup == "box" and text.startswith(": Test ", match.end() - 2)):
         return None
     return match.end(), {name: value.strip() for name, value in match.groupdict().items() if value}
 

@@ -43,9 +43,9 @@ def test_every_example_of_several_lines_gives_the_same_findings_when_shared():
     changed = []
     for name, rule in all_rules().items():
         if len(rule.example.splitlines()) > 1:
-            # As a stand-in does, this name reads as pdsh's prefix where it starts a line.
-            example = re.sub(r"(?m)^n1: ", "node1: ", rule.example)
-            original, _, logs = shared({"a.log": example})
-            is_same = [*logs.values()] == [example] or answers(explained(logs).findings) == answers(original.findings)
+            original, _, logs = shared({"a.log": rule.example})
+            is_same = [*logs.values()] == [rule.example] or answers(explained(logs).findings) == answers(
+                original.findings
+            )
             changed += [] if is_same else [name]
     assert changed == []
