@@ -23,7 +23,7 @@ from ncclcheck.model.logs.events import WORK_TO_CARRY_ON, WORK_TO_OUTLIVE_A_CRAS
 
 _STEP = (
     r"""^\{.*['"](?:loss|reward)['"]: """
-    r"|(?i:^\W*(?:global_)?(?:step|iter|iteration|epoch)[ :=]+\d+.*(?:loss|reward))"
+    r"|(?i:^\W*(?:[\w.]+: )?(?:global_)?(?:step|iter|iteration|epoch)[ :=]+\d+.*(?:loss|reward))"
 )
 _SERVED = r'"POST \S*(?:generate|completions|chat)\S* HTTP/[\d.]+" 200|Avg generation throughput: (?:[1-9]|0\.[1-9])'
 _READY = r"^Application startup complete|^init engine \(profile.* took "

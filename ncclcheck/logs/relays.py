@@ -2,12 +2,16 @@
 
 import itertools
 import re
+from collections.abc import Iterable
 
+from ncclcheck.logs.cleaning import pieces
 from ncclcheck.logs.exceptions import TOP_FUNCTIONS
 from ncclcheck.logs.line import LEVELS
-from ncclcheck.logs.prefixes import VLLM_PREFIX, each_prefix, strip_prefixes
+from ncclcheck.logs.prefixes import VLLM_PREFIX, each_prefix
 
-_CRASH = re.compile(rf"(?:(?P<header>Traceback \(most recent call last\):)|, in (?:{'|'.join(TOP_FUNCTIONS)}))$", re.M)
+_HEADER = "Traceback (most recent call last):"
+_TOP_FRAMES = tuple(f", in {name}" for name in TOP_FUNCTIONS)
+_LONGEST = 1000
 _LINES_PER_CHUNK = 200
 _MOST_RELAYS = 64
 
@@ -26,7 +30,7 @@ class Relays:
 
     def learn(self, lines: list[str]) -> None:
         if len(self.known) < _MOST_RELAYS:
-            found = _before_crashes("\n".join(lines)) | set(map(_before_record, lines[:_LINES_PER_CHUNK]))
+            found = _before_crashes(lines) | set(map(_before_record, lines[:_LINES_PER_CHUNK]))
             self.known |= {each for each in found if LEVELS.get(each[0]) not in (None, "error")}
 
     def drop_level(self, fields: dict[str, str]) -> None:
@@ -34,15 +38,19 @@ class Relays:
             del fields["level"]
 
 
-def _before_crashes(text: str) -> set[_Logger]:
+def _before_crashes(lines: list[str]) -> set[_Logger]:
     """A logger's own traceback has the prefix on its first line at most. Only vLLM repeats it on every line."""
-    headers: set[_Logger] = set()
-    frames: set[_Logger] = set()
-    for match in itertools.islice(_CRASH.finditer(text) if "Traceback" in text else (), _LINES_PER_CHUNK):
-        line = text[text.rfind("\n", 0, match.start()) + 1 : match.end()]
-        if not re.search(VLLM_PREFIX, line[:200]):
-            (headers if match["header"] else frames).add(_logger(strip_prefixes(line)[1]))
-    return headers & frames
+    headers = _loggers_of(line for line in lines if _HEADER in line)
+    if not headers:
+        return headers
+    return headers & _loggers_of(line for line in lines if ", in " in line and any(top in line for top in _TOP_FRAMES))
+
+
+def _loggers_of(lines: Iterable[str]) -> set[_Logger]:
+    """Of the records that hold one line each."""
+    short = (line for line in itertools.islice(lines, _LINES_PER_CHUNK) if len(line) < _LONGEST)
+    records = (pieces(0, line) for line in short if not re.search(VLLM_PREFIX, line))
+    return {_logger(record[0].fields) for record in records if len(record) == 1 and "level" in record[0].fields}
 
 
 def _before_record(line: str) -> _Logger:

@@ -1,5 +1,6 @@
 """What a program logged below WARNING is no error, unless the rule says why it is."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from ncclcheck.logs.reader import read_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.rules.catalogue import all_rules, all_signatures
 from ncclcheck.rules.judge import judge
+from tests.explain.support import DISK_FULL, raised
 from tests.fleet.local_ray import local_ray
 from tests.rules.judging import findings_for
 
@@ -115,6 +117,22 @@ def relayed(prefix, text):
 def test_a_logger_that_passes_on_a_jobs_output_changes_nothing(prefix, run):
     text = (RECORDED / f"{run}.log").read_text()
     assert errors(findings_for(relayed(prefix, text))) == errors(findings_for(text))
+
+
+@pytest.mark.parametrize("prefix", RELAYS)
+def test_ranks_and_steps_are_read_behind_such_a_logger(prefix):
+    caught = "ERROR:root:scoring failed\n" + raised("KeyError: 'x'", top="score")
+    steps = "".join(f"2026-12-25 17:16:38,277 INFO root: step {step} loss 0.1\n" for step in range(3))
+    [found] = findings_for(relayed(prefix, caught + steps + raised(DISK_FULL, 1)))
+    assert (found.id, found.ranks) == ("disk-full", [1])
+
+
+def test_json_records_hide_a_traceback_only_if_one_record_holds_it():
+    def records(*messages):
+        return "".join(json.dumps({"levelname": "INFO", "message": each}) + "\n" for each in messages)
+
+    assert errors(findings_for(records(*raised(DISK_FULL).splitlines()))) == ["disk-full"]
+    assert findings_for(records(raised(DISK_FULL))) == []
 
 
 def test_a_logger_that_passes_on_records_hides_no_crash_and_keeps_their_level():
