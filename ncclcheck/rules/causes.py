@@ -118,7 +118,7 @@ class _Run:
         if isinstance(event, LoggedException) and earlier.rule.id == "first-exception" and not event.uncaught:
             writer = self.timeline.logs.process(event)
             was_survived = event.process == later.moment.process and writer.pid is not None
-            was_survived |= later.names_cause and self.timeline.was_only_logged(event)
+            was_survived |= (later.names_cause or _is_postmortem(later)) and self.timeline.was_only_logged(event)
             return not was_survived and (basis == Basis.CLOCKS or bool(event.frames) or event.level == "error")
         if basis == Basis.CLOCKS:
             return True

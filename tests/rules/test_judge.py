@@ -148,6 +148,7 @@ def test_an_exception_that_its_process_survived_is_kept_but_does_not_lead():
 def test_an_exception_that_ended_no_process_does_not_lead_a_named_cause(lead):
     caught, trainer = f"{lead}\n" + raised("KeyError: 'x'", top="handle"), at("10:20:00", PADDING)
     assert errors(findings_for(at("10:00:00", caught), trainer)) == ["padding-unfit", "first-exception"]
+    assert errors(findings_for(caught + "\n" + exited(1).replace("exitcode: 1", "exitcode: -11")))[0] == "native-crash"
     fatal = caught + "\n" + raised("KeyError: 'x'")
     assert errors(findings_for(at("10:00:00", fatal), trainer)) == ["first-exception", "padding-unfit"]
 
