@@ -136,7 +136,7 @@ probing = bundle(
         type=values.seconds_or_zero,
         metavar="SECONDS",
         default=180.0,
-        help="The most that the search for a fix may take; 0 skips it. Default: 180.",
+        help="The most that the search for a fix may take; 0 skips it. Default: 180, or more on a slow node.",
     ),
     click.option("--use-busy-gpus", is_flag=True, help="Also probe GPUs that are in use."),
 )
