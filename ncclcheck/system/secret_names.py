@@ -38,6 +38,8 @@ _NO_SECRET = lazy.pattern(
 )
 _PATH = lazy.pattern(r"(?:~|\.{0,2})/[\w./-]*")
 _PLAIN = lazy.pattern(r"[A-Za-z]*\d{0,2}(?:[_./:-]+(?:[A-Za-z]+\d{0,2}[a-z]*|\d{1,4}[A-Za-z]?))*\.?|0x\w+|[\d.,:-]+")
+_CHOSEN = lazy.pattern(r"(?!bfloat|complex)[A-Za-z]{6,}\d\d")
+"""A password as people choose one."""
 
 
 @functools.lru_cache(4096)
@@ -73,7 +75,7 @@ def could_be_a_key(value: str) -> bool:
     """One word that is no ordinary name, number or path, as `prompt` and `model.layers.0.mlp` are."""
     if len(value) < 8 or re.search(r"[\s(\[{<]|://|\$\w|^[\w.+-]+=[^=]", value) or is_placeholder(value):
         return False
-    if _PLAIN.fullmatch(value):
+    if _PLAIN.fullmatch(value) and not _CHOSEN.fullmatch(value):
         return len(value) >= 12 and value[0].isalpha() and oddness(value) >= 0.55
     is_mixed = bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
     return is_mixed and (value.count("/") < 2 or oddness(value) >= 0.55)

@@ -13,7 +13,7 @@ _HINTS = (
     *("curl", "hook", "redis-cli", "mysql", "mc alias", "wandb", "swanlab", "jwt", "session", "license", "/bot"),
     *("_pat", "_dsn", "_ak", "_sk", "ak=", "sk=", "sas", "hf_", "sk-", "sk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
     *("glpat", "akia", "asia", "xox", "aiza", "eyj", "nvapi", "rpa_", "pypi-", "xai-", "ltai",
-    "ossutil", "openssl", "from-literal", "密", "令牌"),
+    "ossutil", "openssl", "from-literal", "sudo -s", "密", "令牌"),
 )  # fmt: skip
 """A line with none of these starts no secret that the patterns could find."""
 
@@ -57,9 +57,9 @@ _PROSE = frozenset({"to", "is", "and", "or", "flag", "option", "with", "for", "i
 _WORD = r"""[^\s"']+"""
 _PLACED = lazy.pattern(
     r"""://(?P<credentials>[^\s/"']{1,500}|[^\s/:"']{1,100}:(?!\d+/)[^\s@"']{1,200})@(?=[\w\[$])"""
-    r"""|(?<![^\s="'])[\w.-]{1,40}:(?P<before_host>[^\s/@"':]{4,200})@(?=[\w-]+\.[\w.-]+|[\w-]+:\d)"""
+    r"""|(?<![^\s="'])(?P<before_host>[\w.-]{1,40}:[^\s/@"':]{4,200})@(?=[\w-]+\.[\w.-]+|[\w-]+:\d)"""
     r"|(?i:\bbearer) +(?P<bearer>(?=[\w.~+/-]*[\dA-Z_])[\w.~+/=-]{8,})"
-    r"|\bBasic (?P<basic>(?=[A-Za-z]*[\d=+/])[A-Za-z0-9+/]{12,}=*)"
+    r"|\bBasic (?P<basic>(?=[A-Za-z]*[\d=+/])[A-Za-z0-9+/]{8,}=*)"
     r"""|\b(?:wandb|swanlab) login +(?:--host[= ]\S+ +|--?[a-z-]+ +){0,4}["']?(?P<login>\w[\w-]{7,})"""
     r"""|\blogin\(\\?["'](?P<argument>[^\s"'\\]{8,})"""
     r"|\b(?:(?:sshpass|(?:docker|podman|helm registry|az|oc) login[^\n]{0,100}?) -p ?|redis-cli[^\n]{0,100}? -a ?"

@@ -65,6 +65,7 @@ SECRET_PLACES = [
     "machine api.wandb.ai\n  login user\n  password {}",
     "[(b'x-api-key', b'{}')]",
     "openai.AuthenticationError: Error code: 401 - Incorrect API key provided: {}.",
+    'echo "{}" | sudo -S nvidia-smi -pm 1',
     "+ echo {} | docker login -u bob --password-stdin",
     "%env WANDB_API_KEY {}",
     "SLURM_JWT={}",
@@ -118,6 +119,7 @@ KEPT = [
     "store->get('0') got error: wait timeout after 600000ms, keys: /default_pg/0//cuda//0",
     "Missing key(s) in state_dict: 'model.layers.31.mlp.w1.weight'; key: layers.0.fc1",
     "GOOGLE_APPLICATION_CREDENTIALS=/etc/gcp/account.json PWD=/workspace",
+    "key=bfloat16",
     "Pass --api-key to the server. The token is invalid.",
     "client = OpenAI(api_key=args.api_key, token=token)",
     "vllm 0.10.1.dev12+g3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c, commit 3f2a9c1d7e5b4a6c8d0e1f2a3b4c5d6e7f8a9b0c",
@@ -147,6 +149,10 @@ def redact(text):
 @given(secret=values)
 def test_a_secret_is_removed_wherever_it_stands(secret):
     assert [place for place in SECRET_PLACES if secret[1:] in redact(place.format(secret))] == []
+
+
+def test_a_password_as_people_choose_one_is_removed_wherever_it_stands():
+    assert [place for place in SECRET_PLACES if "Swordfish" in redact(place.format("Swordfishes99"))] == []
 
 
 @seeded
