@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from ncclcheck import api
+from ncclcheck.commands.privacy import sharing_redactor
+from ncclcheck.render.json import render_json
+from ncclcheck.render.markdown import render_markdown
 from tests.report.sharing import archived, explained, shared
 from tests.report.test_secrets import SECRET_PLACES
 
@@ -35,6 +39,12 @@ DATA_LINES = [
     "wandb: Syncing run PRIVATE",
     "wandb: PRIVATE",
     "Process 12: python train.py --topic PRIVATE",
+    "10%|█         | 1/10 [00:01<00:09,  1.00it/s, last=PRIVATE is here]",
+    "NCCL version 2.27.3 is what PRIVATE told me to use",
+    "my friend PRIVATE says NCCL WARN PRIVATE is bad",
+    "Please help PRIVATE with a Segmentation fault (core dumped) at PRIVATE",
+    "Watchdog caught collective operation timeout, so what should PRIVATE do?",
+    '{"input": "fix NCCL WARN for PRIVATE", "output": "CUDA out of memory, PRIVATE", "score": 0}',
 ]
 IN_A_FAILURE = [
     "ValueError: could not convert string to float: 'PRIVATE is what I think'",
@@ -45,6 +55,9 @@ IN_A_FAILURE = [
     "RuntimeError: Worker failed with error 'bad sample \"PRIVATE in a quote\"', see above",
     "pydantic.ValidationError: not a list [type=list_type, input_value='PRIVATE', input_type=str]",
     "ValueError: cannot grade this\nPRIVATE",
+    'ValueError: bad tool call {"name": "search", "arguments": {"q": "PRIVATE address"}}',
+    "ValueError: expected <answer> tags, got: <think> PRIVATE has three apples",
+    "TimeoutError: gave up on sample 12: What did PRIVATE buy?",
     '    model.generate("PRIVATE write a poem")\n' + OOM,
     '    prompt = "PRIVATE"\n' + OOM,
     f"{OOM}\n['python', 'a.py', '--system_prompt', 'PRIVATE', '--n', '2'] exits with return code = 1",
@@ -76,6 +89,46 @@ def test_an_exception_that_the_run_got_over_keeps_only_its_type():
     assert f"ValueError: [...]\n{steps}" in shared({"a.log": log})[2]["logs/1.log"]
 
 
+def test_the_code_that_a_model_wrote_is_left_out_of_a_sandboxs_traceback():
+    sandbox = 'Traceback (most recent call last):\n  File "/tmp/a.py", line 3, in f\n    pay(PRIVATE)\nKeyError: 1\n'
+    log = sandbox + "{'loss': 0.5, 'reward': 1.0}\n" * 3 + f"{FRAMES}    trainer.train()\n{OOM}\n"
+    assert leaks("PRIVATE", log) == []
+    assert "logs/1.log" in leaks("trainer.train()", log)
+
+
+def test_a_programs_complaint_stays_whole_without_a_logger():
+    line = "Failed: Cuda error /csrc/custom_all_reduce.cuh:455 'invalid argument'"
+    assert shared({"a.log": f"{line}\n"})[1].facts.bug_report.error == [line]
+
+
+def test_nccls_own_advice_stays_in_the_original_error():
+    error = "RuntimeError: NCCL error: invalid usage (run with NCCL_DEBUG=WARN for details)"
+    log = f"NCCL WARN Duplicate GPU detected : rank 1 and rank 0 both on CUDA device 40\n{error}\n"
+    assert shared({"a.log": log})[1].facts.bug_report.error[-1] == error
+
+
+@pytest.mark.parametrize(
+    ("before", "flags"),
+    [
+        ('SYS="You are PRIVATE, a banker"', '--system_prompt "$SYS"'),
+        ("SYS=$(cat <<EOT\nYou are PRIVATE.\nbe PRIVATE\nEOT\n)", '--system_prompt "$SYS"'),
+        ("", "--task 'Write to PRIVATE about loans'"),
+        ("", "--input_template $'User: PRIVATE {}\\nAssistant:'"),
+    ],
+)
+def test_a_sentence_in_a_launch_is_left_out_whatever_it_is_called(tmp_path, before, flags):
+    kept = '--lora_target_modules "q_proj k_proj v_proj"'
+    (tmp_path / "run.sh").write_text(
+        f"{before}\nCUDA_VISIBLE_DEVICES=0 trl vllm-serve --model m &\n"
+        f"CUDA_VISIBLE_DEVICES=0 trl grpo --model_name_or_path m --use_vllm --vllm_mode server {flags} {kept}\n"
+    )
+    made = api.plan(tmp_path / "run.sh", hardware="2xH100")
+    safe = sharing_redactor(stand_ins=True).report(made)
+    assert "PRIVATE" in render_markdown(made)
+    assert "PRIVATE" not in render_markdown(safe) + render_json(safe)
+    assert kept in render_markdown(safe)
+
+
 def test_no_secret_survives_in_a_log_or_in_an_errors_message():
     lines = [place.format(f"Zq7x9K{number:04}aw") for number, place in enumerate(SECRET_PLACES)]
     for start in range(0, len(lines), 20):
@@ -97,6 +150,13 @@ def test_no_secret_survives_in_a_log_or_in_an_errors_message():
         "uid=1000({})",
         "permission denied for user '{}'",
         "user={}, job=4",
+        "/tmp/{}/ray/session_latest",
+        "WANDB_ENTITY={}",
+        "--wandb-team {} --bf16",
+        "swanlab: Hi {},welcome to swanlab!",
+        "https://swanlab.cn/@{}/grpo",
+        "http_proxy={}:hunter2@10.0.0.3:3128",
+        "-rw-r--r-- 1 {} staff 4096 May 1 10:00 config.json",
     ],
 )
 def test_a_users_name_is_replaced(place):

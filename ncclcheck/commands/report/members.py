@@ -42,9 +42,9 @@ def members(logs: Sequence[LogInput], report: Report) -> list[Member]:
     facts = report.facts.logs or Logs()
     quoted = {each.source for finding in report.findings for each in finding.evidence}
     listings = {seen.place.source for seen in (*facts.versions, *facts.settings, *facts.gpus) if seen.how == "listing"}
-    found = []
-    for number, log in enumerate(logs, 1):
-        stem = f"logs/{number:0{len(str(len(logs)))}}"
+    found: list[Member] = []
+    for log in logs:
+        stem = f"logs/{len(found) + 1:0{len(str(len(logs)))}}"
         with contextlib.suppress(OSError, Unreadable):
             with log.open() as stream:
                 kind = Content(stream).kind

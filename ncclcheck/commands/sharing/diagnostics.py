@@ -31,7 +31,8 @@ _SAYS_SOMETHING = re.compile(r"[^\W_]")
 class Diagnostics:
     """`failures` are the lines in which the run failed. They are shared whole, as are their twins on other ranks."""
 
-    def __init__(self, failures: Iterable[str] = ()) -> None:
+    def __init__(self, failures: Iterable[str] = (), failed_files: Iterable[str] = ()) -> None:
+        self._failed_files = set(failed_files)
         self._whole_failures = set(map(without_numbers, failures))
         self._failures = set(map(_shape, self._whole_failures))
         self._signatures = [signature.pattern for signature in all_signatures()]
@@ -45,6 +46,10 @@ class Diagnostics:
             return text
         decide = self._shown if len(text) <= limits.QUOTE_CHARS else self._decide
         return decide(text.encode(errors="replace").decode(), trusted, logged)
+
+    def is_a_program(self, file: str) -> bool:
+        """Whether a frame's source line may be shared. Another file may hold the code that a model wrote."""
+        return "-packages/" in file or file in self._failed_files
 
     def is_in_a_failure(self, fragment: str) -> bool:
         shape = _shape(fragment)

@@ -7,19 +7,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ncclcheck.commands.sharing.diagnostics import LEFT_OUT, Diagnostics
-from ncclcheck.commands.sharing.failures import failure_lines
+from ncclcheck.commands.sharing.failures import failed_with, failure_lines
 from ncclcheck.commands.sharing.lines import LineFilter, is_left_out, shown_bar
 from ncclcheck.commands.sharing.user_text import GAP
 from ncclcheck.logs.patterns import Extractor
 from ncclcheck.model.bug_report import Excerpt
-from ncclcheck.model.logs import Event, Hit, LoggedException, Logs, Place
+from ncclcheck.model.logs import Event, Hit, LoggedException, Logs, NcclWarning, Place
 from ncclcheck.model.report import Evidence, Finding, Report
 from ncclcheck.rules.catalogue import all_signatures
 from ncclcheck.rules.message import LONGEST_VALUE
 
 
 def diagnostics_of(report: Report) -> Diagnostics:
-    return Diagnostics(line for logs in _all_logs(report) for line in failure_lines(logs, report.findings))
+    every = list(_all_logs(report))
+    return Diagnostics(
+        (line for logs in every for line in failure_lines(logs, report.findings)),
+        (frame.file for logs in every for each in failed_with(logs, report.findings) for frame in each.frames),
+    )
 
 
 def for_sharing(report: Report, diagnostics: Diagnostics) -> Report:
@@ -108,6 +112,9 @@ class _Sharing:
         event.after = list(map(self._line, event.after))
         if isinstance(event, Hit) and (event.place.text != before or event.part == "message"):
             self._filter_values(event)
+        elif isinstance(event, NcclWarning) and event.place.text != before:
+            shown = event.place.text.rpartition("Last error:" if event.quoted else "NCCL WARN")[2].strip()
+            self._values[event.message[:LONGEST_VALUE]], event.message = shown, shown
 
     def _filter_exception(self, exception: LoggedException) -> None:
         exception.lead = exception.lead and self._line(exception.lead)

@@ -10,6 +10,10 @@ from ncclcheck.rules.catalogue import all_rules
 
 _TEXT_SETTING = re.compile(r"""\w(?:=|["']: )["']""")
 """A line with several is a dump of a config, in which a rule reads one value."""
+_FROM_NCCL = re.compile(r"(?::\d+|[\])]) NCCL WARN")
+_WORDS = re.compile(r"(?:[^\W\d_]+[,:.]? ){3}|[\u3040-\u9fff\uac00-\ud7af]")
+_COMPLAINING = re.compile(r"(?:[a-z_-]+: )?(?:Failed|Error)\b")
+_ASKING = re.compile(r"\b(?:I|[Mm]y|me) |\w\?(?: |$)")
 _MEMORY = re.compile(r"\b[KMG]iB\b")
 """PyTorch's figures, which rules read from wherever a paste broke them."""
 
@@ -21,22 +25,39 @@ def failure_lines(logs: Logs, findings: Sequence[Finding]) -> Iterator[str]:
     def is_quoted(place: Place | None) -> bool:
         return place is not None and (place.source, place.line) in quoted
 
-    yield from (event.place.text for event in (*logs.warnings, *logs.exits))
+    yield from (each.place.text for each in logs.warnings if each.quoted or _FROM_NCCL.search(each.place.text))
+    yield from (event.place.text for event in logs.exits)
     yield from (each.last_error.text for each in logs.sources if each.last_error and is_quoted(each.last_error))
     sought = _quoted(each for each in findings if each.id not in all_rules() or all_rules()[each.id].signatures)
-    for hit in logs.hits:
-        is_dump = len(_TEXT_SETTING.findall(hit.place.text)) > 1
-        if (hit.place.source, hit.place.line) in sought and not is_dump and not _is_joined(hit, logs):
-            yield hit.place.text
     diagnostics = Diagnostics()
-    named = {hit.exception for hit in logs.hits if is_quoted(hit.place)}
-    for exception in logs.exceptions:
-        if exception.id in named or is_quoted(exception.place) or (exception.frames and not exception.harmless):
-            yield from _message_lines(exception, diagnostics)
+    for hit in (hit for hit in logs.hits if (hit.place.source, hit.place.line) in sought):
+        is_dump = len(_TEXT_SETTING.findall(hit.place.text)) > 1
+        if not (is_dump or _is_joined(hit, logs) or _is_spoken(hit, diagnostics)):
+            yield hit.place.text
+    for exception in failed_with(logs, findings):
+        yield from _message_lines(exception, diagnostics)
+
+
+def failed_with(logs: Logs, findings: Sequence[Finding]) -> Iterator[LoggedException]:
+    """Not one that the run got over, such as a sandbox's from the code that a model wrote."""
+    quoted = _quoted(findings)
+    named = {hit.exception for hit in logs.hits if (hit.place.source, hit.place.line) in quoted}
+    for each in logs.exceptions:
+        if each.id in named or (each.place.source, each.place.line) in quoted or (each.frames and not each.harmless):
+            yield each
 
 
 def _quoted(findings: Iterable[Finding]) -> set[tuple[str, int | None]]:
     return {(each.source, each.line) for finding in findings for each in finding.evidence}
+
+
+def _is_spoken(hit: Hit, diagnostics: Diagnostics) -> bool:
+    """A prompt that quotes an error: no logger wrote it, and it leads up to the error with words, or asks."""
+    if hit.level in ("warning", "error") or hit.exception is not None:
+        return False
+    text = hit.place.text
+    lead = text[: min((start for start, _ in diagnostics.matched(text)), default=0)]
+    return bool(_ASKING.search(text) or (_WORDS.search(lead) and not _COMPLAINING.match(lead)))
 
 
 def _is_joined(hit: Hit, logs: Logs) -> bool:

@@ -15,9 +15,9 @@ _NCCL = r"^[\w.:-]*:\d+:\d+ \[-?\d+\] (?:\S+:\d+ (?:\([^()]*\) )?)?NCCL (?:INFO|
 WHOLE = [
     _NCCL,
     r"^[\w.-]+:\d+ NCCL DIAG ",
-    r"^(?:\S+:\d+ )?NCCL (?:INFO|WARN|version) |^nccl[A-Z]\w+(?:Error|Usage|Argument): |^NVRM: ",
+    r"^(?:\S+:\d+ )?NCCL (?:INFO |WARN |version \S+$)|^nccl[A-Z]\w+(?:Error|Usage|Argument): |^NVRM: ",
     r"^\[c10d\] |^\[PG (?:ID )?\d|^(?:\[Rank \d+\] )?frame #\d+: |^Exception raised from \S+ at ",
-    r'^(?:\| +)?File "[^"]+", line \d+(?:,? in \S+)?$|^│ \S+:\d+ in \S+ *│?$|^\S+ \([^()\s]+:\d+\)$',
+    r'^(?:\| +)?File "[^"]+", line \d+(?:,? in \S+)?$|^│ \S+:\d+ in \S+ *│?$|^\S+ \([^()\s]+\.\w+:\d+\)$',
     r"^(?:\| )?(?:The above exception was the direct cause|During handling of the above exception)[ ,a-z]*:?$",
     r"^\[Previous line repeated \d+ more times?\]$|^\.\.\.<\d+ lines>\.\.\.$",
     # torchrun's summary
@@ -41,6 +41,7 @@ PARTS = [
     rf"^{RAS_RANK}GPU \d+ managed by process \d+ on node \S+|^{RAS_RANK}",
     r'"(?:GET|POST) /[\w/]* HTTP/[\d.]+" \d+(?: OK)?',
     r"^(?:CUDA kernel errors might be asynchronously[ ,a-zA-Z]*|For debugging consider passing \w+=1|what\(\):)",
+    r"\(run with NCCL_DEBUG=\w+ for details\)",
     r"^ray::[\w.]+\(\) \(pid=\d+|^(?:Fatal Python error|Python runtime state): |^Timeout \([\d:.]+\)!",
 ]
 """What the reader and the rules look for. Of such a line, only the part that matches is shared."""

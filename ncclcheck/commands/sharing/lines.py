@@ -4,6 +4,7 @@ import json
 import re
 
 from ncclcheck.commands.sharing.diagnostics import LEFT_OUT, Diagnostics
+from ncclcheck.commands.sharing.user_text import GAP
 from ncclcheck.logs.cleaning import pieces, unwrap_json
 from ncclcheck.logs.foreign import ForeignPrefixes
 from ncclcheck.logs.line import Piece
@@ -15,9 +16,10 @@ MOST_WRITERS = 20_000
 MOST_WRAPPERS = 3
 RICH_MARGIN = 9
 _RICH_PATH = re.compile(r" [\w.-]{1,60}\.py:\d{1,6}$")
-_FRAME = re.compile(r'(?:\| +)?File "[^"]+", line \d+, in ')
+_FRAME = re.compile(r'(?:\| +)?File "([^"]+)", line \d+, in ')
 _NATIVE = re.compile(r"\.(?:cc|cpp|cu|h|hpp):")
 _BAR_TITLE = re.compile(r"[^|]*?(?=:? *(?:\d+%|\d+it))")
+_BAR_WORDS = re.compile(r"(?<=\w=)[^\d,\]][^,\]]* [^\]]*")
 _LONGEST_TITLE_WORDS = 8
 
 
@@ -83,8 +85,8 @@ class LineFilter:
     def _is_code(self, piece: Piece, text: str) -> bool:
         writer = tuple(map(piece.fields.get, IDENTITY))
         indent, room = self._frames.pop(writer, (0, 0))
-        if _FRAME.match(text):
-            if len(self._frames) < MOST_WRITERS:
+        if frame := _FRAME.match(text):
+            if len(self._frames) < MOST_WRITERS and self._diagnostics.is_a_program(frame[1]):
                 self._frames[writer] = _indent(piece), MOST_LINES_OF_CODE
         elif room and _indent(piece) > indent:
             self._frames[writer] = indent, room - 1
@@ -97,11 +99,11 @@ def is_left_out(line: str) -> bool:
 
 
 def shown_bar(text: str, diagnostics: Diagnostics) -> str:
-    """A progress bar, with its title if that is short."""
+    """A progress bar, with its title if that is short, and without a sentence among its figures."""
     title = _BAR_TITLE.match(text)
     if title and len(title[0].split()) > _LONGEST_TITLE_WORDS:
         text = text[title.end() :].lstrip(": ")
-    return diagnostics.shown(text, trusted=True)
+    return diagnostics.shown(_BAR_WORDS.sub(GAP, text), trusted=True)
 
 
 def _indent(piece: Piece) -> int:

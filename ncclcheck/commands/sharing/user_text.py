@@ -18,17 +18,24 @@ _FIELD = lazy.pattern(
     rf"(?i)(?<![\w/.-])(?P<dashes>--)?(?:\+?\w+\.)*(?:(?P<data>{_DATA})|{_PERHAPS_DATA})"
     r"""(?P<joint>\\?["']? ?[:=] ?|(?<=\w)\]:? |(?(dashes)(?:["'],)? |(?!)))"""
 )
+_INTRODUCTION = lazy.pattern(
+    r"(?i:\b(?:prompt|completion|question|answer|solution|sample|example|row)s?)(?: [^\s:,.]+){1,4}: (?=[A-Z][a-z]*,? )"
+)
+"""Words such as "sample 12 is too long:", before a sentence."""
 _QUOTED = lazy.pattern(r"""(?:(?<!\w)|(?<=\b[bfr]))(\\?["'])((?:(?!\1(?!\w))(?:\\.|.))*)(?:\1|$)""", re.DOTALL)
 _BRACKET = lazy.pattern(r"[\[\]{}()]")
 _END_OF_VALUE = lazy.pattern(r""", \w+=| --\w|["'], ["']|["']?\] exits with|$""")
 _NO_DATA = lazy.pattern(r"(?i)[-\d., ]*|none|null|true|false|<\w+ \[\d+\]>.*")
 _VARIABLE = lazy.pattern(r"[a-z_.]+(?:[)\[(,].*)?")
-_PROSE = lazy.pattern(r"\S*\w\S*(?:(?: |\\n)+\S*[^\W\d]\S*.*?){2}|.*?[\u3040-\u9fff\uac00-\ud7af]{4}")
+_PROSE = lazy.pattern(r"\S*\w\S*(?: |\\n)+\S*[^\W\d]|.*?[\u3040-\u9fff\uac00-\ud7af]{4}")
+_SENTENCE = lazy.pattern(r"\s*(?:[A-Z][a-z']*[,:]? \S+ \S|<\||.{0,20}[\u3040-\u9fff\uac00-\ud7af]{4})")
+"""In a script, where several words in quotes are more often a command or a list."""
+_HEREDOC = lazy.pattern(r"""<<-? ?["']?(\w+)["']?.*\n((?s:.*?))\n\s*\1\b""")
 _OF_A_PROGRAM = lazy.pattern(
     r"""(?:\b(?:error|exception|failure|failed|reason|detail|message|msg|File|status)(?: with| is)?["']?[ :=]*"""
-    r"|(?:Error|Exception|Warning|warn)\()[bfr]?$"
+    r"|(?:Error|Exception|Warning|warn|Failed\w*)\()[bfr]?$"
 )
-_CHAT = lazy.pattern(r"(?:<\|(?:im_start|start_header_id|user|system|assistant)\|>|<think>|<answer>|\[INST\])(.*\w.*)")
+_CHAT = lazy.pattern(r"(?:<\|(?:im_start|start_header_id|user|system|assistant)\|>|<think>|<answer>|\[INST\])\s*(.+)")
 
 
 class UserText(NamedTuple):
@@ -44,17 +51,21 @@ def user_text(line: str) -> Iterator[UserText]:
         if field.start() >= position and (span := _value(field)):
             position = span[1]
             yield UserText(*span, is_named=True)
+    if introduction := _INTRODUCTION.search(line):
+        yield UserText(introduction.end(), len(line), is_named=True)
     yield from _sentences(line, 0, len(line))
     if (chat := _CHAT.search(line)) and _PROSE.match(chat[1]):
         yield UserText(*chat.span(1), is_named=True)
 
 
 def prompts_in(script: str) -> list[str]:
-    """The sentences that a launch gives to a flag or a variable such as --system_prompt."""
-    spans = [
-        span for field in _FIELD.finditer(script) if _QUOTED.match(script, field.end()) and (span := _value(field))
-    ]
-    return [script[start:end] for start, end in spans if " " in script[start:end].strip()]
+    """What a launch gives to a flag such as --system_prompt, and any sentence in quotes or in a here-document."""
+    fields = (field for field in _FIELD.finditer(script) if _QUOTED.match(script, field.end()))
+    named = [script[slice(*span)] for span in map(_value, fields) if span]
+    texts = [found[2] for pattern in (_QUOTED, _HEREDOC) for found in pattern.finditer(script)]
+    prompts = [*named, *filter(_SENTENCE.match, texts)]
+    # Evidence may quote one line of several.
+    return [part for prompt in prompts for part in (prompt, *prompt.split("\n")) if " " in part.strip()]
 
 
 def _sentences(line: str, start: int, end: int) -> Iterator[UserText]:
@@ -68,7 +79,7 @@ def _sentences(line: str, start: int, end: int) -> Iterator[UserText]:
 def _value(field: re.Match[str]) -> tuple[int, int] | None:
     line, start = field.string, field.end()
     if quoted := _QUOTED.match(line, start):
-        return quoted.span(2) if field["data"] and quoted[2] else None
+        return quoted.span(2) if quoted[2] and (field["data"] or _PROSE.match(quoted[2][:300])) else None
     if line.startswith(("[", "{"), start):
         return (start + 1, _closing(line, start)) if field["data"] and line[start + 1 : start + 2] not in "]}" else None
     if field["joint"] == " = ":
