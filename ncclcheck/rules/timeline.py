@@ -43,9 +43,12 @@ def clock_gap(first: Event, second: Event) -> float | None:
 
 
 def zone_corrected(gap: float) -> float:
-    """What is left of a gap that looks like the difference of two time zones. Any other stays as it is."""
+    """What is left of a gap that looks like the difference of two time zones. Any other stays as it is.
+
+    Half an hour alone is far more often torch's timeout.
+    """
     rest = (gap + ZONE_STEP / 2) % ZONE_STEP - ZONE_STEP / 2
-    return rest if abs(rest) < NEAR_A_ZONE and abs(gap - rest) <= WIDEST_ZONES else gap
+    return rest if abs(rest) < NEAR_A_ZONE and ZONE_STEP < abs(gap - rest) <= WIDEST_ZONES else gap
 
 
 def clock_lead(first: Event, second: Event) -> float | None:

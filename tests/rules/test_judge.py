@@ -201,3 +201,10 @@ def test_a_nodes_own_finding_folds_into_a_fault_between_nodes_only_on_that_node(
     merged = merge_nodes(found("node-wrong-interface", "gpu-b"), found("no-such-interface", host))
     assert errors(merged) == ["node-wrong-interface", *kept]
     assert merged[0].echoes == ([] if kept else ["no-such-interface"])
+
+
+def test_just_under_half_an_hour_is_no_time_zone():
+    assert errors(findings_for(at("10:00:00", NCCL_FAILURE), at("10:29:00", PADDING))) == [
+        "nccl-warning",
+        "padding-unfit",
+    ]
