@@ -7,8 +7,9 @@ from ncclcheck.logs import limits
 from ncclcheck.logs.line import Line
 from ncclcheck.model.logs import Communicator, Member, Place
 
+# Rules list a group's absent ranks, so a size of more than six digits is not believed.
 _INIT = re.compile(
-    r"comm (?P<pointer>0x[0-9a-f]+) rank (?P<rank>\d{1,9}) nranks (?P<size>\d{1,9}) cudaDev (?P<cuda>\d{1,9})"
+    r"comm (?P<pointer>0x[0-9a-f]+) rank (?P<rank>\d{1,9}) nranks (?P<size>\d{1,6}) cudaDev (?P<cuda>\d{1,9})"
     r"(?: nvmlDev (?P<nvml>\d{1,9}))?(?: busId (?P<bus>[0-9a-f]{1,16}))?"
     # Versions differ in whether the id or the parent comes first.
     r"(?: parent (?P<parent>0x[0-9a-f]+)(?: \w+Count (?P<count>\d+))?(?: color (?P<color>-?\d+) key -?\d+)?"

@@ -88,6 +88,13 @@ def test_a_split_completes_whether_its_id_or_its_parent_comes_first(fields):
     assert [member.complete for member in split.members] == [True, True]
 
 
+def test_an_impossible_size_makes_no_communicator():
+    sizes = [
+        [group.members[0].size for group in read(init(1, 0, n, "START")).communicators] for n in (131072, 999999999)
+    ]
+    assert sizes == [[131072], []]
+
+
 def test_the_same_pid_on_two_hosts_is_two_processes_with_inferred_ranks():
     logs = read(init(7, 0, 2, "START", host="node-1") + init(7, 1, 2, "START", host="node-11"))
     assert [(p.host, p.rank, p.rank_inferred) for p in logs.processes] == [("node-1", 0, True), ("node-11", 1, True)]

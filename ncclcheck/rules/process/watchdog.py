@@ -170,14 +170,13 @@ def _still_preparing(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _R
     )
 
 
-def _known_ranks(logs: Logs, hits: list[Hit]) -> set[int]:
-    """The ranks of the job that timed out, as far as the logs show them."""
+def _known_size(logs: Logs, hits: list[Hit]) -> int:
+    """How many ranks the job that timed out has, as far as the logs show them."""
     sources = {hit.place.source for hit in hits}
     sides = {logs.process(hit).side for hit in hits} - {None}
     keys = {each.key for each in logs.processes if each.source in sources or each.side in sides}
     ranks = {logs.process(key).rank for key in keys} | {end.rank for end in logs.exits if end.place.source in sources}
-    highest = max(rank for rank in (*ranks, *_ranks(logs, hits), 0) if rank is not None)
-    return set(range(highest + 1))
+    return 1 + max(rank for rank in (*ranks, *_ranks(logs, hits), 0) if rank is not None)
 
 
 def _absent(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _Reading | None:
@@ -188,10 +187,12 @@ def _absent(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _Reading | 
     stands_for_others = any(hit.count > 1 and logs.process(hit).label for hit in hits)
     if not waiting or is_partial or stands_for_others or not _in_one_group(logs, hits):
         return None
-    absent = sorted(_known_ranks(logs, hits) - set(waiting))
+    if (size := _known_size(logs, hits)) > 2 * len(waiting):
+        return None
+    absent = sorted(set(range(size)) - set(waiting))
     is_first = any(hit.values.get("sequence") in FIRST_CALLS for hit in timeouts)
     # The first rank to time out brings the job down, often before all the others have spoken.
-    stands_out = len(absent) == 1 < len(waiting) if is_first else 0 < len(absent) <= len(waiting)
+    stands_out = len(absent) == 1 < len(waiting) if is_first else bool(absent)
     if not stands_out:
         return None
     return _Reading(
