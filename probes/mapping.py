@@ -23,7 +23,8 @@ import sys
 from typing import Any
 
 from kit import cases, launcher
-from kit.backend import Backend, load_backend
+from kit.backend import Backend
+from kit.backend_loading import load_backend
 from kit.cuda_driver import Cuda
 from kit.cuda_vmm import Vmm
 from kit.events import Events

@@ -61,18 +61,3 @@ class Backend(Protocol):
 
     def seconds_for(self, enqueue: Callable[[], None]) -> float:
         """Wait for the collectives that `enqueue` starts. The device times them, from the end of those before."""
-
-
-def load_backend(name: str, library: str | None) -> Backend:
-    """Import what the back end needs, and touch no GPU: the process has yet to fork."""
-    if name == "libnccl":
-        from kit.backend_libnccl import LibncclBackend
-
-        return LibncclBackend(library or "libnccl.so.2")
-    if name == "pynccl":
-        from kit.backend_pynccl import PyncclBackend
-
-        return PyncclBackend()
-    from kit.backend_torch import GlooBackend, TorchBackend
-
-    return {"torch": TorchBackend, "gloo": GlooBackend}[name]()

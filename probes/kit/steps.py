@@ -8,7 +8,8 @@ import struct
 import threading
 from typing import Any
 
-from kit.backend import Backend, load_backend
+from kit.backend import Backend
+from kit.backend_loading import load_backend
 from kit.events import Events
 from kit.group import Group
 from kit.imports import importing
