@@ -1,5 +1,7 @@
 """`ncclcheck report`."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -47,16 +49,34 @@ def report(**given: Any) -> int:
     """
     from ncclcheck.commands.report.command import report
     from ncclcheck.commands.report.logs import learn_from, rereadable
+    from ncclcheck.logs.reports import is_report
 
+    # An earlier report among the logs is passed over, so this one may take its place.
+    paths = given["logs"]
+    given["logs"] = tuple(path for path in paths if not is_report(Path(path)))
     destination = output.Output.chosen(given, shared_at=DEFAULT_FILE)
+    del given["logs"]
     choices = {name: given.pop(name) for name in ("quick", "hung", "earlier", "pids", "no_job")}
     whole_logs = given.pop("whole_logs")
     if whole_logs and destination.form != "zip":
         raise UsageError("--whole-logs is for the logs in a zip archive. Add -o FILE.zip.")
     redactor = sharing_redactor(stand_ins=destination.redact, whole_logs=whole_logs)
-    with rereadable(given.pop("logs")) as logs:
+    with rereadable(paths) as logs, _blaming(choices["earlier"]):
         with output.progress_line() as on_progress:
             made = report(Options(**given), logs, on_progress, **choices)
             on_progress("looking for what is private")
             learn_from(logs, redactor)
         return destination.deliver(made, redactor, logs)
+
+
+@contextlib.contextmanager
+def _blaming(earlier: str | None) -> Iterator[None]:
+    """The facts of a saved report can each be valid and still contradict each other."""
+    try:
+        yield
+    except (UsageError, OSError):
+        raise
+    except Exception as error:
+        if earlier is None:
+            raise
+        raise UsageError(f"--from {earlier}: holds facts that cannot be judged ({type(error).__name__}).") from error

@@ -84,7 +84,7 @@ class Events:
         self._signatures = Sieve(signature.pattern for signature in signatures)
         # One set holds the readers' patterns and the signs that `read` acts on.
         patterns = [pattern for pattern, _, _ in self._readers]
-        self.signs = [*patterns, _IDLE]
+        self.signs = [*(each for each in patterns if each != _FATAL), _IDLE]
         """What the readers look for, and so what a shared log must keep."""
         self._routine = {patterns.index(_STEP), patterns.index(_SERVED)}
         self._traceback, self._stack, self._idle = range(len(patterns), len(patterns) + 3)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import ncclcheck
+from ncclcheck.cli.group import cli
 from ncclcheck.commands.against.command import against
 from ncclcheck.commands.cluster.report import cluster_report
 from ncclcheck.commands.options import Options
@@ -94,6 +95,12 @@ def test_facts_that_fail_outside_any_rule_are_refused(saved, monkeypatch):
     monkeypatch.setattr("ncclcheck.commands.explain.untested", lambda facts: facts.sync.ranks[99])
     with pytest.raises(ncclcheck.UsageError, match=r"cannot be judged \(IndexError\)"):
         ncclcheck.explain(saved / "simulated-repro.json")
+
+
+def test_report_refuses_such_facts_too(saved, monkeypatch):
+    monkeypatch.setattr("ncclcheck.commands.report.command.original_error", lambda made: made.facts.sync.ranks[99])
+    with pytest.raises(ncclcheck.UsageError, match=r"--from .* cannot be judged \(IndexError\)"):
+        cli(["report", "--from", str(saved / "simulated-doctor.json"), "--json"], standalone_mode=False)
 
 
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])

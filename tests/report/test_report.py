@@ -153,6 +153,20 @@ def test_an_input_is_never_overwritten(tmp_path, link, command):
     assert log.read_text() == SERVER
 
 
+def test_earlier_reports_that_a_pattern_names_do_not_block_the_next(tmp_path, logs):
+    for name in ("r.zip", "r.json", "r.zip"):
+        done = run("report", "--quick", *os.listdir(tmp_path), "-o", name, cwd=tmp_path)
+        assert done.returncode == 1, done.stderr
+    made = members(tmp_path / "r.zip")
+    assert "Passed over r.json and r.zip." in json.loads(made["ncclcheck-report.json"])["verdict"]
+    assert [name for name in made if name.startswith("logs/")] == ["logs/1-server.log", "logs/2-trainer.log"]
+
+    before = (tmp_path / "r.zip").read_bytes()
+    assert "--from" in refusal("report", "r.zip", "-o", "r.zip", cwd=tmp_path)
+    assert "one of the inputs" in refusal("report", "--from", "r.zip", *logs, "-o", "r.zip", cwd=tmp_path)
+    assert (tmp_path / "r.zip").read_bytes() == before
+
+
 def test_bad_input_is_refused_and_nothing_is_written(tmp_path, logs):
     assert "one of the inputs" in refusal("report", "--from", logs[0], "-o", logs[0], cwd=tmp_path)
     assert "not one saved" in refusal("report", "--from", logs[0], cwd=tmp_path)

@@ -40,6 +40,7 @@ DATA_LINES = [
     "wandb: PRIVATE",
     "Process 12: python train.py --topic PRIVATE",
     "10%|█         | 1/10 [00:01<00:09,  1.00it/s, last=PRIVATE is here]",
+    "Ask PRIVATE: error: PRIVATE was charged twice\n{'loss': 0.5}\n{'loss': 0.4}\n{'loss': 0.3}",
     "NCCL version 2.27.3 is what PRIVATE told me to use",
     "my friend PRIVATE says NCCL WARN PRIVATE is bad",
     "Please help PRIVATE with a Segmentation fault (core dumped) at PRIVATE",

@@ -13,9 +13,7 @@ from ncclcheck.commands.report.excerpts import excerpts, original_error
 from ncclcheck.commands.report.judging import has_users_logs
 from ncclcheck.commands.saved import load
 from ncclcheck.logs.inputs import LogInput
-from ncclcheck.logs.reports import split_reports
 from ncclcheck.model.bug_report import BugReport
-from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import CHECK_NAME as LAUNCH
 from ncclcheck.model.report import Finding, Report
@@ -39,8 +37,6 @@ def report(
 ) -> Report:
     """Each log must be one that can be opened again. Whatever can be refused is refused before any probe starts."""
     saved = load(earlier) if earlier else None
-    if misplaced := split_reports(logs)[0]:
-        raise UsageError(f"{misplaced[0].name} is a saved report, not a log. Give it with --from.")
     on_progress("reading the logs")
     explained = explain_inputs(list(logs), hung=hung, assume=options.assume, job=options) if logs else None
     on_progress("looking for a running job")

@@ -17,6 +17,7 @@ from ncclcheck.logs.cleaning import strip_colours
 from ncclcheck.logs.inputs import LogInput, open_inputs
 from ncclcheck.logs.plain_pickle import load_plain
 from ncclcheck.logs.ras import ras_as_text
+from ncclcheck.logs.reports import split_reports
 from ncclcheck.logs.streams import Content, Unreadable, describe
 from ncclcheck.logs.wrapping import JOINED, rejoin
 from ncclcheck.model.errors import UsageError
@@ -42,7 +43,15 @@ def rereadable(paths: Sequence[str]) -> Iterator[list[LogInput]]:
                     raise UsageError(f"{log.name}: {describe(error)}.") from error
                 log = dataclasses.replace(log, open=partial(_from_the_start, copy.fileno()), once=False)
             logs.append(log)
-        yield sorted(logs, key=lambda log: log.name)
+        yield _without_reports(sorted(logs, key=lambda log: log.name))
+
+
+def _without_reports(logs: list[LogInput]) -> list[LogInput]:
+    """A pattern such as logs/* names the earlier reports too."""
+    reports = {saved.name for saved in split_reports(logs)[0]}
+    if reports and all(log.passed_over or log.name in reports for log in logs):
+        raise UsageError(f"{min(reports)} is a saved report, not a log. Give it with --from.")
+    return [log.passing_over("is an earlier report of ncclcheck") if log.name in reports else log for log in logs]
 
 
 def _from_the_start(descriptor: int) -> BinaryIO:
