@@ -47,7 +47,7 @@ class DeviceTensor(torch.Tensor):
     def __torch_function__(cls, function, types, args=(), kwargs=None):
         if function is torch.Tensor.data_ptr:
             # torch's allocator keeps a dropped tensor's memory valid for work that is already queued.
-            gpu.in_flight.append(args[0])
+            gpu.in_flight.append(args[0].untyped_storage())
         elif function in (torch.Tensor.copy_, torch.Tensor.zero_):
             # These would wait their turn on the stream.
             gpu.synchronize()
