@@ -25,7 +25,7 @@ COMMANDS = sorted(
 NEEDS_OTHERS = ("--against", "--ray")
 SERVER = "CUDA_VISIBLE_DEVICES=0 trl vllm-serve --model Qwen/Qwen2.5-1.5B &\n"
 TRAINER = (
-    "CUDA_VISIBLE_DEVICES=1,2,3,4 accelerate launch --num_processes ${NUM_GPUS:-4} --config_file missing.yaml grpo.py"
+    "CUDA_VISIBLE_DEVICES=1,2,3,4 accelerate launch --num_processes ${NUM_GPUS:-4} --config_file accelerate.yaml grpo.py"
     ' --model_name_or_path Qwen/Qwen2.5-1.5B --use_vllm true --vllm_mode server --output_dir "$1"\n'
 )
 
@@ -35,7 +35,7 @@ def folder(tmp_path, tiny_model):
     """Holds every file that the manual's commands name."""
     log = all_rules()["cumem-mismatch"].example
     saved = (ROOT / "tests/report/saved/simulated-repro.json").read_text()
-    files = {"server.sh": SERVER, "train.sh": TRAINER, "run.sh": SERVER + TRAINER}
+    files = {"server.sh": SERVER, "train.sh": TRAINER, "run.sh": SERVER + TRAINER, "accelerate.yaml": ""}
     files |= dict.fromkeys(["server.log", "trainer.log", "logs/server.log", ".cache/torch/server.log"], log)
     files |= dict.fromkeys(["run.json", "report.json", "good.json", "bad.json"], saved)
     for name, text in files.items():
