@@ -43,6 +43,20 @@ class Scope(enum.IntEnum):
 
 
 @dataclass(frozen=True)
+class Sign:
+    """One more way in which a rule's fault shows, such as a message in a log."""
+
+    judge: Judge
+    signatures: tuple[Signature, ...] = ()
+    at_info: str = ""
+    """As in `Rule`, for this sign alone."""
+
+
+def sign(*signatures: Signature, at_info: str = "") -> Callable[[Judge], Sign]:
+    return lambda judge: Sign(judge, signatures, at_info)
+
+
+@dataclass(frozen=True)
 class Rule:
     id: str
     judge: Judge
@@ -50,7 +64,7 @@ class Rule:
     """The upstream code or document that the rule rests on."""
     depth: Depth = Depth.CAUSE
     signatures: tuple[Signature, ...] = ()
-    """The log lines that it needs the reader to look for."""
+    """The log lines that it and its signs need the reader to look for."""
     explains: tuple[str, ...] = ()
     """Ids of rules whose findings are consequences of this one's errors, and are folded into them."""
     example: str = ""
@@ -60,6 +74,8 @@ class Rule:
     scope: Scope = Scope.SPECIFIC
     at_info: str = ""
     """Why a line logged below WARNING can be its error. Without a reason such a line is none."""
+    signs: tuple[Sign, ...] = ()
+    """The other ways in which its fault shows. `joining.py` makes one answer of them all."""
 
     @property
     def description(self) -> str:
@@ -78,11 +94,14 @@ def rule(
     near_miss: str = "",
     scope: Scope = Scope.SPECIFIC,
     at_info: str = "",
+    signs: tuple[Sign | Judge, ...] = (),
 ) -> Callable[[Judge], Rule]:
     """Make a rule of a pure function. The catalogue finds it in any module of this package."""
+    others = tuple(each if isinstance(each, Sign) else Sign(each) for each in signs)
+    signatures += tuple(signature for each in others for signature in each.signatures)
 
     def declare(judge: Judge) -> Rule:
-        return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info)
+        return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info, others)
 
     return declare
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Logs
 from ncclcheck.model.report import Finding
-from ncclcheck.rules.base import Depth, Rule, Scope
+from ncclcheck.rules.base import Depth, Rule, Scope, Sign
 from ncclcheck.rules.catalogue import all_rules, rules_for
 from ncclcheck.rules.causes import HANGS, arrange_run
 from ncclcheck.rules.context.hits import under_ray
@@ -15,6 +15,7 @@ from ncclcheck.rules.crashed import crash_note
 from ncclcheck.rules.done import drop_what_ran
 from ncclcheck.rules.edges import Case
 from ncclcheck.rules.fixes import add_runtime_env, fit_to_framework, fit_to_launch
+from ncclcheck.rules.joining import joined
 from ncclcheck.rules.leftovers import leftovers
 from ncclcheck.rules.levels import above_info
 from ncclcheck.rules.nccl.suggesting import with_diagnostics
@@ -84,14 +85,9 @@ def _apply_rules(rules: dict[str, Rule], facts: Facts) -> tuple[list[Finding], l
 
 
 def _found_by(rule: Rule, facts: Facts) -> Iterable[Finding]:
-    found = rule.judge(facts) if rule.at_info else above_info(rule.judge, facts)
-    found = with_diagnostics(rule.id, found, facts)
-    if not facts.launch:
-        return found
-    # It brings in the frameworks, which `doctor --quick` has no time for.
-    from ncclcheck.rules.launch.sides import with_launch_side
-
-    return with_launch_side(rule.id, found, facts)
+    ways: list[Rule | Sign] = [rule, *rule.signs]
+    answers = (way.judge(facts) if way.at_info else above_info(way.judge, facts) for way in ways)
+    return with_diagnostics(rule.id, joined(answers), facts)
 
 
 def _names_a_failure(finding: Finding) -> bool:

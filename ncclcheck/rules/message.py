@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Signature
 from ncclcheck.model.report import Confidence, Evidence, Finding, Fix, Severity
-from ncclcheck.rules.base import Depth, Rule, Scope, quote
+from ncclcheck.rules.base import Depth, Judge, Rule, Scope, Sign, quote, rule
 
 MOST_QUOTES = 3
 LONGEST_VALUE = 200
@@ -36,6 +36,53 @@ def quotes(events: Sequence[Event]) -> list[Evidence]:
     return list(distinct.values())
 
 
+def said(
+    name: str,
+    *messages: str,
+    title: str,
+    cause: str,
+    fixes: Sequence[Fix],
+    confidence: Confidence = "likely",
+    severity: Severity = "error",
+    when: Callable[[Facts, Hit], bool] | None = None,
+    blames: bool = True,
+) -> Sign:
+    """One finding for all the lines that match any of `messages`, which are RE2 patterns.
+
+    In the title, the cause and a fix's text, `{name}` or `{name|fallback}` stands for a named group, from the first
+    hit that has it. A log's words never reach a fix's variables or command. `when` can turn a hit down.
+    `name` keeps its signatures apart, and `blames` puts the ranks that printed an error at fault.
+    """
+    signatures = tuple(Signature(f"{name}/{number}", pattern) for number, pattern in enumerate(messages))
+
+    def judge(facts: Facts) -> Iterator[Finding]:
+        if not facts.logs:
+            return
+        # A warning or a note is about something that the process survives.
+        hits = live_hits(facts, *signatures) if severity == "error" else facts.logs.found(*signatures)
+        hits = [hit for hit in hits if hit.part != "code" and (when is None or when(facts, hit))]
+        if not hits:
+            return
+
+        def value(group: str) -> str | None:
+            return next((hit.values[group][:LONGEST_VALUE] for hit in hits if hit.values.get(group)), None)
+
+        def filled(text: str) -> str:
+            return PLACEHOLDER.sub(lambda group: value(group[1]) or ("?" if group[2] is None else group[2]), text)
+
+        yield Finding(
+            severity=severity,
+            confidence=confidence,
+            title=filled(title),
+            cause=filled(cause),
+            ranks=facts.logs.ranks(hits) if severity == "error" and blames else [],
+            evidence=quotes(hits),
+            fixes=[replace(fix, text=filled(fix.text)) for fix in fixes],
+        )
+
+    return Sign(judge, signatures)
+
+
 def message_rule(
     id: str,
     description: str,
@@ -54,38 +101,31 @@ def message_rule(
     when: Callable[[Facts, Hit], bool] | None = None,
     scope: Scope = Scope.SPECIFIC,
     at_info: str = "",
+    signs: tuple[Sign | Judge, ...] = (),
 ) -> Rule:
-    """One finding for all the lines that match any of `messages`, which are RE2 patterns.
-
-    In the title, the cause and a fix's text, `{name}` or `{name|fallback}` stands for a named group, from the first
-    hit that has it. A log's words never reach a fix's variables or command. `when` can turn a hit down.
-    """
-    signatures = tuple(Signature(f"{id}/{number}", pattern) for number, pattern in enumerate(messages))
-
-    def judge(facts: Facts) -> Iterator[Finding]:
-        if not facts.logs:
-            return
-        # A warning or a note is about something that the process survives.
-        hits = live_hits(facts, *signatures) if severity == "error" else facts.logs.found(*signatures)
-        hits = [hit for hit in hits if hit.part != "code" and (when is None or when(facts, hit))]
-        if not hits:
-            return
-
-        def value(name: str) -> str | None:
-            return next((hit.values[name][:LONGEST_VALUE] for hit in hits if hit.values.get(name)), None)
-
-        def filled(text: str) -> str:
-            return PLACEHOLDER.sub(lambda group: value(group[1]) or ("?" if group[2] is None else group[2]), text)
-
-        yield Finding(
-            severity=severity,
-            confidence=confidence,
-            title=filled(title),
-            cause=filled(cause),
-            ranks=facts.logs.ranks(hits) if severity == "error" and depth < Depth.WAITING else [],
-            evidence=quotes(hits),
-            fixes=[replace(fix, text=filled(fix.text)) for fix in fixes],
-        )
-
-    judge.__doc__ = description
-    return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info)
+    """A rule whose own judge is `said`."""
+    blames = depth < Depth.WAITING
+    own = said(
+        id,
+        *messages,
+        title=title,
+        cause=cause,
+        fixes=fixes,
+        confidence=confidence,
+        severity=severity,
+        when=when,
+        blames=blames,
+    )
+    own.judge.__doc__ = description
+    return rule(
+        id,
+        source=source,
+        depth=depth,
+        signatures=own.signatures,
+        explains=explains,
+        example=example,
+        near_miss=near_miss,
+        scope=scope,
+        at_info=at_info,
+        signs=signs,
+    )(own.judge)

@@ -3,10 +3,8 @@
 import pytest
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.catalogue import all_rules
 from ncclcheck.rules.fixes import edits_of, fit_to_launch
 from ncclcheck.rules.launch.rewrite import changed_statements, joined, shells
-from ncclcheck.rules.launch.sides import LAUNCH_SIDES
 from tests.launch.reading import MODEL, problems, read
 
 SERVE = f"trl vllm-serve --model {MODEL}"
@@ -124,10 +122,6 @@ def test_gpus_from_accelerates_config_are_moved_by_its_flag(tmp_path):
     script = f"{SERVE} &\naccelerate launch --config_file a.yaml grpo.py --use_vllm"
     [fix] = problems(script, gpus=2, folder=tmp_path)["shared-gpu"].fixes
     assert fix.command.endswith("accelerate launch --config_file a.yaml --gpu_ids 1 grpo.py --use_vllm")
-
-
-def test_every_launch_side_belongs_to_a_rule():
-    assert set(LAUNCH_SIDES) <= set(all_rules())
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from ncclcheck.model.job import HANG_SECONDS, Job
 from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.model.words import count
 from ncclcheck.node.job.read import LOOK_SECONDS, read_job
-from ncclcheck.rules.job.common import names
 from ncclcheck.rules.job.endings import ended
 from ncclcheck.rules.judge import judge
+from ncclcheck.rules.on_view import names
 
 NO_JOB = "No trainer or inference process of this user is running here. To look at another process, give its PID."
 

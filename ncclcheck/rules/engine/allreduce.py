@@ -8,6 +8,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.context.advice import expandable_segments_off
 from ncclcheck.rules.context.hits import in_a_job, job_hits, raised_in
+from ncclcheck.rules.launch import allocator
 from ncclcheck.rules.message import message_rule, quotes
 
 DISABLED = Signature("custom-allreduce-disabled", r"^Custom (?:allreduce is|collectives are) disabled (?P<reason>.*)")
@@ -80,6 +81,7 @@ def custom_allreduce_disabled(facts: Facts) -> Iterator[Finding]:
     signatures=(FAILED,),
     example="Failed: Cuda error /workspace/csrc/custom_all_reduce.cuh:453 'invalid argument'",
     near_miss="INFO 05-02 10:00:00 [custom_all_reduce.py:196] Registering 4355 cuda graph addresses",
+    signs=(allocator.custom_allreduce_error,),
 )
 def custom_allreduce_error(facts: Facts) -> Iterator[Finding]:
     """The engine's own all-reduce failed in CUDA. It is not NCCL, so no NCCL setting helps."""

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ncclcheck.model.job import Job, JobProcess
-from ncclcheck.model.report import Evidence, Finding, Fix
-from ncclcheck.rules.job.common import MOST_NAMED, rank_numbers, subject
+from ncclcheck.diagnosis.job import MOST_NAMED, how_it_ended
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.job import JOB_CHECK, Job, JobProcess
+from ncclcheck.model.report import Finding, Fix, Where
+from ncclcheck.model.words import upper
+from ncclcheck.rules.on_view import names, ranks_of
 
 CLEAN = "status 0"
 SENT_TO_END = ("SIGTERM", "SIGKILL")
@@ -22,7 +25,8 @@ class Ended:
     is_whole_job: bool
 
     def who(self, processes: list[JobProcess]) -> str:
-        return "The job" if self.is_whole_job else subject(processes, "", "").rstrip()
+        pid = f" (pid {processes[0].pid})" if len(processes) == 1 and processes[0].rank is not None else ""
+        return "The job" if self.is_whole_job else upper(names(processes)) + pid
 
 
 def ended(job: Job) -> Ended:
@@ -61,27 +65,21 @@ def _is_a_part(job: Job, process: JobProcess) -> bool:
     return (was_a_rank and not job.ranks) or (not above and all(each.role == "helper" for each in job.processes))
 
 
-def how_they_ended(processes: list[JobProcess]) -> list[Evidence]:
-    evidence = []
-    for process in processes[: 2 * MOST_NAMED]:
-        when = "before the look" if process.ended_after is None else f"{process.ended_after:g} s into the look"
-        text = f"ended with {process.ending or 'an unknown status'}, {when}"
-        evidence.append(Evidence(f"pid {process.pid}", text if process.rank is None else f"{process.name} {text}"))
-    return evidence
-
-
-def fixes_for(dead: list[JobProcess]) -> list[Fix]:
-    fixes = [Fix("Give its log to `ncclcheck explain`: the cause is there, and not in its peers'.", "both")]
-    if any(process.ending == "SIGKILL" for process in dead):
+def after_death(endings: list[str | None], where: Where = "both") -> list[Fix]:
+    fixes = [
+        Fix("Its own stack and last lines hold the cause, not its peers'. `ncclcheck explain` reads a log.", where)
+    ]
+    if "SIGKILL" in endings:
         text = "SIGKILL is usually the kernel's OOM killer, which counts its victims here."
         fixes.insert(0, Fix(text, "container", command="grep oom_kill /sys/fs/cgroup/memory.events"))
     return fixes
 
 
-def job_ended(job: Job, told: list[JobProcess]) -> Iterator[Finding]:
-    """`told` are the dead ranks that another finding is about."""
-    found = ended(job)
-    died, unclear = ([each for each in some if each not in told] for some in (found.died, found.unclear))
+def job_ended(facts: Facts) -> Iterator[Finding]:
+    if not facts.job:
+        return
+    found = ended(facts.job)
+    died, unclear = found.died, found.unclear
     in_order = sorted(died + unclear, key=lambda each: each.ended_after or 0)
     if died:
         first = [each for each in died if each.ended_after == in_order[0].ended_after]
@@ -92,17 +90,19 @@ def job_ended(job: Job, told: list[JobProcess]) -> Iterator[Finding]:
             confidence="proven",
             title=f"{found.who(died)} died{' while it was watched' * (died[0].ended_after is not None)}",
             cause="A signal or an error ended it. Once one rank has gone, its peers fail or are ended by the launcher.",
-            ranks=rank_numbers(signalled or first),
-            evidence=how_they_ended(in_order),
-            fixes=fixes_for(died),
+            ranks=ranks_of(signalled or first),
+            evidence=list(map(how_it_ended, in_order[: 2 * MOST_NAMED])),
+            fixes=after_death([each.ending for each in died]),
+            check=JOB_CHECK,
         )
-    elif unclear and not told:
+    elif unclear:
         yield Finding(
             severity="warning",
             confidence="possible",
             title=f"{found.who(unclear)} died or finished while it was watched",
             cause="From outside, a status shows only until the parent has collected it, and a job that has finished "
             "can end its own workers with a signal. What was seen does not tell a death from a clean end.",
-            evidence=how_they_ended(unclear + found.finished),
+            evidence=list(map(how_it_ended, (unclear + found.finished)[: 2 * MOST_NAMED])),
             fixes=[Fix("Read the launcher's exit status, or give the job's log to `ncclcheck explain`.", "both")],
+            check=JOB_CHECK,
         )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.job import MOST_NAMED
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.job import Job, Series, Watch
 from ncclcheck.model.layout import SIDES
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.words import count, duration, listing, size
 from ncclcheck.rules.base import rule
-from ncclcheck.rules.job.common import MOST_NAMED
 from ncclcheck.rules.job.trend import Trend, classify
 
 CHECK = "gpu-memory"

@@ -1,12 +1,13 @@
-"""The job's side of the rules about a port or a GPU that something else holds."""
+"""How a running job shows that something else holds a GPU."""
 
 from collections.abc import Iterator
 
-from ncclcheck.model.job import Holder, Job, JobGpu
+from ncclcheck.diagnosis.job import MOST_NAMED, is_leftover
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.job import JOB_CHECK, Holder, JobGpu
 from ncclcheck.model.node import BUSY_BYTES
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.words import listing, size
-from ncclcheck.rules.job.common import MOST_NAMED, names, port_evidence, seen
 
 
 def _end(holders: list[Holder]) -> Fix:
@@ -18,36 +19,10 @@ def _named(gpus: list[JobGpu]) -> str:
     return listing([f"GPU {index}" for index in sorted({gpu.index for gpu in gpus})], MOST_NAMED)
 
 
-def _is_leftover(job: Job, holder: Holder) -> bool:
-    process = job.process(holder.pid)
-    return holder.command is not None and process is not None and process.leftover
-
-
-def port_held(job: Job) -> Iterator[Finding]:
-    for port in job.ports:
-        if not (holder := port.listener):
-            continue
-        connected = [rank for rank in job.ranks if rank.pid in port.connected and not rank.leftover]
-        joining = [rank for rank in connected if rank.wait and rank.wait.kind == "rendezvous"]
-        is_leftover = _is_leftover(job, holder)
-        # A store's rightful host is a rank or a launcher, which need not be among the PIDs that were named.
-        is_stranger = bool(joining) and not holder.may_host_store
-        if not is_leftover and not is_stranger:
-            continue
-        what = "Its launcher is gone, so it is left from an earlier run." if is_leftover else "It has not loaded torch."
-        yield Finding(
-            severity="error" if joining else "warning",
-            confidence="likely",
-            title=f"Port {port.port} is held by pid {holder.pid} ({holder.command})"
-            + (f", and {names(joining)} cannot form a group there" if joining else ""),
-            cause=f"{what} A new rank 0 cannot open its store on that port, and the other ranks hang on the holder.",
-            evidence=[port_evidence(job, port), *seen(joining)],
-            fixes=[_end([holder]), Fix("Give the group another port.", "both")],
-        )
-
-
-def gpus_held(job: Job) -> Iterator[Finding]:
-    held = [(gpu, holder) for gpu in job.gpus for holder in gpu.holders if _is_leftover(job, holder)]
+def gpus_held(facts: Facts) -> Iterator[Finding]:
+    if not (job := facts.job) or job.watch:
+        return
+    held = [(gpu, holder) for gpu in job.gpus for holder in gpu.holders if is_leftover(job, holder)]
     if held:
         yield Finding(
             severity="warning",
@@ -59,6 +34,7 @@ def gpus_held(job: Job) -> Iterator[Finding]:
                 for gpu, each in held
             ],
             fixes=[_end([holder for _, holder in held])],
+            check=JOB_CHECK,
         )
     # Where NVML gives the host's PIDs or none, any user of CUDA here may be the holder.
     listed = {holder.pid for gpu in job.gpus for holder in gpu.holders if holder.command}
@@ -79,4 +55,5 @@ def gpus_held(job: Job) -> Iterator[Finding]:
                 *(Evidence(f"pid {each.pid}", f"{each.command} uses CUDA; its launcher is gone") for each in leftovers),
             ],
             fixes=[_end(leftovers) if leftovers else look],
+            check=JOB_CHECK,
         )

@@ -6,7 +6,8 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.job import JOB_CHECK
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import rule
-from ncclcheck.rules.job.common import ADD_FAULTHANDLER, names
+from ncclcheck.rules.job.common import ADD_FAULTHANDLER
+from ncclcheck.rules.on_view import names
 
 PROBLEMS = {
     "refused": (

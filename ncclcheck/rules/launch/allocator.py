@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.launch import at, exported, unasked
 from ncclcheck.frameworks.base import ALLOCATORS
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch
 from ncclcheck.model.layout import Side
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.versions import within
-from ncclcheck.rules.launch.common import at, finding, serves_with_vllm
-from ncclcheck.rules.launch.settings import exported, unasked
+from ncclcheck.rules.launch.common import finding, on_launch, serves_with_vllm
 
 EXPANDABLE = re.compile(r"(expandable_segments:\s*)True")
 
@@ -34,6 +34,7 @@ def _refuses_sleep(launch: Launch) -> bool:
     return sleeps and not within(launch.workload.vllm_version, since="0.20.1")
 
 
+@on_launch
 def sleep_expandable_segments(facts: Facts, launch: Launch) -> Iterator[Finding]:
     if _refuses_sleep(launch) and (found := _expandable(facts, launch, "server")):
         is_sure = within(launch.workload.vllm_version, before="0.20")
@@ -48,6 +49,7 @@ def sleep_expandable_segments(facts: Facts, launch: Launch) -> Iterator[Finding]
         )
 
 
+@on_launch
 def ipc_expandable_segments(facts: Facts, launch: Launch) -> Iterator[Finding]:
     by_ipc = facts.layout is not None and facts.layout.protocol.transfer == "ipc"
     already_told = _refuses_sleep(launch) and _expandable(facts, launch, "server")
@@ -64,6 +66,7 @@ def ipc_expandable_segments(facts: Facts, launch: Launch) -> Iterator[Finding]:
         )
 
 
+@on_launch
 def custom_allreduce_error(facts: Facts, launch: Launch) -> Iterator[Finding]:
     server, load = launch.server, launch.workload.server
     if not server or not load or not serves_with_vllm(launch) or launch.managed or server.tp.value == 1 or load.eager:

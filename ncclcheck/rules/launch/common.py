@@ -1,10 +1,12 @@
 """What the rules about a launch share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import CHECK_NAME, VISIBLE, Edit, Launch, Number, Party
-from ncclcheck.model.layout import MOST_GPUS_PER_NODE, Side, device_list
+from ncclcheck.model.layout import MOST_GPUS_PER_NODE, device_list
 from ncclcheck.model.report import Confidence, Evidence, Finding, Fix, Severity
+from ncclcheck.rules.base import Judge
 
 
 def finding(
@@ -25,20 +27,8 @@ def seen(number: Number) -> Evidence:
     return Evidence(number.source, f"{number.flag} is {number.value}", number.line or None)
 
 
-def at(launch: Launch, party: Party, text: str, variable: str | None = None) -> Evidence:
-    """Points at the party's command, or at the line that sets a variable for it."""
-    command = launch.commands[party.command]
-    statement = launch.statements[command.env_slots.get(variable or "", command.start).statement]
-    return Evidence(statement.source, text, statement.line)
-
-
 def gpus(count: int) -> str:
     return f"{count} GPU{'s' * (count != 1)}"
-
-
-def claim(launch: Launch, side: Side, party: Party) -> Evidence:
-    sees = f"{VISIBLE}={device_list(party.visible)}" if party.visible else f"no {VISIBLE}"
-    return at(launch, party, f"the {side} takes {gpus(party.per_node)}, with {sees}", VISIBLE)
 
 
 def set_to(party: Party, number: Number | None, value: int) -> list[Edit]:
@@ -81,3 +71,7 @@ def resize_server(launch: Launch, room: int, most_engines: int | None = None) ->
     engines = max(room // (tp * max(unit, 1)), 1) if server.engines else 1
     engines = min(engines, most_engines or engines)
     return tp * unit * engines, set_to(server, server.tp, tp) + set_to(server, server.engines, engines)
+
+
+def on_launch(judge: Callable[[Facts, Launch], Iterable[Finding]]) -> Judge:
+    return lambda facts: judge(facts, facts.launch) if facts.launch else ()

@@ -1,63 +1,17 @@
-"""Who takes which GPUs: the same ones, more than there are, or fewer than were given."""
+"""Who takes which GPUs: more than there are, or fewer than were given; and how to part the sides."""
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.launch import at, claim
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import VISIBLE, Edit, Launch, Party, Server, Trainer
 from ncclcheck.model.layout import Side, device_list
 from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import rule
-from ncclcheck.rules.launch.common import (
-    at,
-    claim,
-    finding,
-    gpus,
-    move_to,
-    resize_server,
-    seen,
-    set_to,
-    splits_heads,
-)
-
-MODEST_SHARE = 0.6
-"""A server held to this much of a GPU was probably meant to share it."""
+from ncclcheck.rules.launch.common import finding, gpus, move_to, on_launch, resize_server, seen, set_to, splits_heads
 
 
-def shared_gpu(facts: Facts, launch: Launch) -> Iterator[Finding]:
-    server, trainer = launch.server, launch.trainer
-    if not server or not trainer or launch.managed or launch.colocated or not launch.on_one_node:
-        return
-    evidence = [claim(launch, side, party) for side, party in launch.parties.items()]
-    taken = trainer.visible if trainer.fills_visible and trainer.visible else trainer.devices
-    unlimited = trainer.visible is None and trainer.fills_visible
-    shared = [device for device in server.devices if device in taken or unlimited]
-    share = launch.workload.server.utilization if launch.workload.server else None
-    if shared:
-        in_group = launch.syncs and trainer.devices[0] in shared
-        if not in_group and share and share <= MODEST_SHARE:
-            return
-        cause = f"The server takes {f'{share:.0%}' if share else 'about 90%'} of each of its GPUs as it starts."
-        if in_group:
-            cause += " And NCCL refuses two ranks of the weight-sync group on one GPU."
-        if trainer.visible is None or server.visible is None:
-            cause += f" A command with no {VISIBLE} sees every GPU and starts from the first, whatever runs there."
-        which = f"GPU{'s' * (len(shared) > 1)} {device_list(shared)}"
-        fixes = _separate(launch, server, trainer)
-        if trainer.ranks and not trainer.ranks.sure and trainer.devices[0] not in shared:
-            cause += f" The trainer's {trainer.ranks.flag} is not known, and fewer ranks may leave the server alone."
-            yield finding("warning", "possible", f"The trainer may reach the server's {which}", cause, evidence, *fixes)
-        else:
-            severity: Severity = "error" if trainer.understood or in_group else "warning"
-            yield finding(severity, "likely", f"The trainer and the server share {which}", cause, evidence, *fixes)
-    elif trainer.ranks is None and launch.framework in ("trl", "vf-vllm"):
-        reached = [device for device in server.devices if device in (trainer.visible or server.devices)]
-        if reached:
-            cause = "Without a launcher, the Trainer of transformers copies the model to every GPU that it sees."
-            title = f"The trainer can spread onto the server's GPU {device_list(reached)}"
-            yield finding("warning", "possible", title, cause, evidence, *_separate(launch, server, trainer))
-
-
-def _separate(launch: Launch, server: Server, trainer: Trainer) -> list[Fix]:
+def separate(launch: Launch, server: Server, trainer: Trainer) -> list[Fix]:
     named = sorted({*(server.visible or server.devices), *(trainer.visible or trainer.devices)})
     wanted = len(server.devices) + len(trainer.devices)
     others = {device for other in launch.other_servers if other.placed for device in other.devices}
@@ -92,6 +46,7 @@ def _room(launch: Launch, party: Party) -> int | None:
     return len([device for device in seen_here if launch.gpu_count is None or device < launch.gpu_count])
 
 
+@on_launch
 def more_gpus_than_exist(facts: Facts, launch: Launch) -> Iterator[Finding]:
     parties = launch.parties
     if launch.managed and launch.colocated:
@@ -164,7 +119,7 @@ def _fit(launch: Launch, party: Party, room: int, names_absent: bool) -> Fix:
             devices = free[: party.per_node]
             return Fix(f"Give it GPU {device_list(devices)}.", "both", edits=move_to(launch, party, devices))
         if names_absent:
-            return _separate(launch, server, trainer)[0]
+            return separate(launch, server, trainer)[0]
     if not room:
         return Fix(f"Name GPUs that exist in {VISIBLE}.", "both")
     if launch.managed and not launch.colocated:
@@ -179,6 +134,7 @@ def _fit(launch: Launch, party: Party, room: int, names_absent: bool) -> Fix:
     return Fix(f"Train on {gpus(room)} of each node.", "trainer", edits=edits, cost="more memory on each GPU")
 
 
+@on_launch
 def ray_placement_waits(facts: Facts, launch: Launch) -> Iterator[Finding]:
     if launch.under_ray and launch.trainer and (room := _short_together(launch)) and launch.trainer.gpus <= room:
         evidence = [at(launch, party, f"the {side} takes {gpus(party.gpus)}") for side, party in launch.parties.items()]

@@ -2,39 +2,12 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.launch import at
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.launch import Launch, Number, Party, key_of
+from ncclcheck.model.launch import Launch, key_of
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import rule
-from ncclcheck.rules.launch.common import at, finding, seen, set_to
-
-LAST_PORT = 65535
-
-
-def port_in_use(facts: Facts, launch: Launch) -> Iterator[Finding]:
-    servers = [server for server in (launch.server, *launch.other_servers) if server]
-    claims: list[tuple[Party, Number]] = [(server, server.port) for server in servers if server.port]
-    claims += [(launch.trainer, port) for port in launch.trainer.listens] if launch.trainer else []
-    holders: dict[int, tuple[Party, Number]] = {}
-    for party, port in claims:
-        if not port.sure or not party.placed:
-            continue
-        holder, held = holders.setdefault(port.value, (party, port))
-        if held is not port:
-            taken = {number.value for _, number in claims}
-            free = next(value for value in range(min(port.value, LAST_PORT - 100), LAST_PORT) if value not in taken)
-            yield finding(
-                "error",
-                "likely",
-                f"Two listeners of the launch take port {port.value}",
-                "The second cannot bind it, and whoever dials that port reaches the wrong one.",
-                [
-                    at(launch, owner, f"{number.flag} is {number.value}")
-                    for owner, number in ((holder, held), (party, port))
-                ],
-                Fix(f"Move the second to port {free}.", "both", edits=set_to(party, port, free)),
-            )
-            return
+from ncclcheck.rules.launch.common import finding, on_launch, seen, set_to
 
 
 @rule("ports-differ", source="TRL generation/vllm_client.py; verifiers inference/vllm_client.py.")
@@ -63,6 +36,7 @@ def ports_differ(facts: Facts) -> Iterator[Finding]:
         )
 
 
+@on_launch
 def weight_transfer_off(facts: Facts, launch: Launch) -> Iterator[Finding]:
     if launch.server and (missing := launch.server.missing):
         version = facts.versions("trainer").get(launch.framework or "")

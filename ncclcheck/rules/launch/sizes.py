@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.launch import at
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch, Server, TokenCap
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.launch.common import (
-    at,
     finding,
     gpus,
     largest_tp,
     move_to,
+    on_launch,
     resize_server,
     seen,
     set_to,
@@ -20,6 +21,7 @@ from ncclcheck.rules.launch.common import (
 )
 
 
+@on_launch
 def tensor_parallel_indivisible(facts: Facts, launch: Launch) -> Iterator[Finding]:
     server = launch.server
     if not server or not server.tp.sure:
@@ -61,6 +63,7 @@ def _smaller_tp(launch: Launch, server: Server) -> Fix:
     )
 
 
+@on_launch
 def colocation_refused(facts: Facts, launch: Launch) -> Iterator[Finding]:
     server, trainer = launch.server, launch.trainer
     if not server or not trainer or not launch.colocated or not launch.managed:
@@ -77,6 +80,7 @@ def colocation_refused(facts: Facts, launch: Launch) -> Iterator[Finding]:
         )
 
 
+@on_launch
 def data_parallel_refused(facts: Facts, launch: Launch) -> Iterator[Finding]:
     server = launch.server
     if not server or not server.engines or server.engines.value == 1 or not launch.engines_refused:

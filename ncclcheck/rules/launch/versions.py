@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 from packaging.specifiers import SpecifierSet
 
-from ncclcheck.frameworks.catalogue import all_frameworks
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.versions import release, within
-from ncclcheck.rules.launch.common import finding, serves_with_vllm
+from ncclcheck.rules.launch.common import finding, on_launch, serves_with_vllm
 
 
-def version_conflict(facts: Facts, launch: Launch) -> Iterator[Finding]:
+@on_launch
+def assumed_conflict(facts: Facts, launch: Launch) -> Iterator[Finding]:
     """For a version that is only assumed, and so has no metadata to read."""
+    # `doctor --quick` imports this module, and has no time for the frameworks.
+    from ncclcheck.frameworks.catalogue import all_frameworks
+
     framework = all_frameworks().get(launch.framework or "")
     if not framework or not serves_with_vllm(launch) or (package := framework.packages[0]) not in facts.assumed:
         return

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs, version_of
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.model.versions import within
 from ncclcheck.model.words import listing
-from ncclcheck.rules.base import quote, rule
-from ncclcheck.rules.message import live_hits
+from ncclcheck.rules.base import quote, rule, sign
+from ncclcheck.rules.message import live_hits, said
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import TROUBLE, cuda_says, finding, in_trouble, not_info, users_logs, version_of
-from ncclcheck.rules.sides import log_side, said
+from ncclcheck.rules.nccl.reading import cuda_says, finding, not_info
 
 KERNEL_TOO_LARGE = Signature(
     "nccl-kernel-too-large", r"(?:ncclMaxSharedMem|dynamic smem) \d+ exceeds device/fn maxSharedMem \d+"
@@ -72,9 +72,7 @@ LIBNCCL_ABSENT = said(
 )
 
 
-@log_side(
-    KERNEL_TOO_LARGE, *TROUBLE, at_info="NCCL notes at INFO that a kernel is too large; it counts if NCCL failed."
-)
+@sign(KERNEL_TOO_LARGE, *TROUBLE, at_info="NCCL notes at INFO that a kernel is too large; it counts if NCCL failed.")
 def nccl_too_old(facts: Facts) -> Iterator[Finding]:
     hits = live_hits(facts, KERNEL_TOO_LARGE)
     if hits and (in_trouble(facts) or any(not_info(facts, hit) for hit in hits)):
@@ -92,7 +90,7 @@ def nccl_too_old(facts: Facts) -> Iterator[Finding]:
         yield finding(facts, hits, "likely" if known else "possible", title, cause, fixes)
 
 
-@log_side(SYMBOL_MISSING)
+@sign(SYMBOL_MISSING)
 def wheels_collide(facts: Facts) -> Iterator[Finding]:
     hits = live_hits(facts, SYMBOL_MISSING)
     versions = facts.logs.versions if facts.logs else []
@@ -105,7 +103,7 @@ def wheels_collide(facts: Facts) -> Iterator[Finding]:
         yield result
 
 
-@log_side(SYMBOL_MISSING, CONFIG_UNREAD)
+@sign(SYMBOL_MISSING, CONFIG_UNREAD)
 def libnccl_too_old(facts: Facts) -> Iterator[Finding]:
     if hits := live_hits(facts, SYMBOL_MISSING, CONFIG_UNREAD):
         lacking = hits[0].values.get("symbol", "features that the program asks for")

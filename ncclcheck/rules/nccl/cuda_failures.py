@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from ncclcheck.diagnosis.trouble import CUDA_FAILURE, TROUBLE, users_logs, version_of
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix
@@ -10,7 +11,7 @@ from ncclcheck.model.versions import within
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.message import live_hits
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import CUDA_FAILURE, TROUBLE, finding, not_info, run_failed, users_logs, version_of
+from ncclcheck.rules.nccl.reading import finding, not_info, run_failed
 from ncclcheck.rules.nccl.sites import STICKY, Site, failures, from_driver_api, says
 
 NO_MEMORY = "out of memory"

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope
-from ncclcheck.rules.message import live_hits, message_rule
+from ncclcheck.rules.base import Depth, Scope, sign
+from ncclcheck.rules.message import live_hits, message_rule, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.groups import MIG_DEVICE
-from ncclcheck.rules.nccl.reading import cuda_says, finding, not_a_warning, not_info, not_passed_over, users_logs
-from ncclcheck.rules.sides import log_side, said
+from ncclcheck.rules.nccl.reading import cuda_says, finding, not_a_warning, not_info, not_passed_over
 
 MISCOUNTED = Signature("gpus-miscounted", r"device >= 0 && device < num_gpus INTERNAL ASSERT FAILED")
 
@@ -64,7 +64,7 @@ ON_WSL = said(
 )
 
 
-@log_side(MISCOUNTED, MIG_DEVICE)
+@sign(MISCOUNTED, MIG_DEVICE)
 def mig_miscounted(facts: Facts) -> Iterator[Finding]:
     if not (hits := live_hits(facts, MISCOUNTED)) or not facts.logs:
         return

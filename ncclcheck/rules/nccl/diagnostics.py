@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.message import message_rule
+from ncclcheck.rules.base import Sign, sign
+from ncclcheck.rules.message import message_rule, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.disagreement import OTHER_SETTINGS_DIAGNOSED
 from ncclcheck.rules.nccl.reading import DIAG, finding, reported
 from ncclcheck.rules.nccl.suggesting import HAS_RUN
-from ncclcheck.rules.sides import LogSide, also_in_logs, log_side, said
 
 SOURCE = "NCCL src/diagnostics, src/ras/diagnostics_*.cc, and the strings of libnccl 2.32.7"
 SAMPLE = "n1:77 NCCL DIAG [INFO] "
@@ -61,8 +61,8 @@ P2P_REASONS = (
 )
 
 
-@log_side(P2P_COUNT, P2P_PAIR, at_info="From 2.32, NCCL's diagnostics log the pairs that failed at INFO.")
-def _p2p_failed(facts: Facts) -> Iterator[Finding]:
+@sign(P2P_COUNT, P2P_PAIR, at_info="From 2.32, NCCL's diagnostics log the pairs that failed at INFO.")
+def p2p_failed(facts: Facts) -> Iterator[Finding]:
     counts, pairs = reported(facts, P2P_COUNT), reported(facts, P2P_PAIR)
     failed = [hit for hit in pairs if hit.values["fault"] not in NOT_TRIED]
     if not failed and (pairs or not counts):
@@ -81,12 +81,6 @@ def _p2p_failed(facts: Facts) -> Iterator[Finding]:
     result.ranks = []
     yield result
 
-
-p2p_diagnosed = also_in_logs(
-    _p2p_failed,
-    example=SAMPLE + "p2p: only 54/56 GPU-to-GPU peer accesses passed verification",
-    near_miss=PASSED + "p2p: verified P2P access in both directions between every GPU pair (56 peer accesses)",
-)
 
 TOPOLOGY_UNFIT = said(
     "diag/rdma-topo",
@@ -121,53 +115,40 @@ SAME_PORTS = [
     Fix("Ask your provider to give every node the same adapters, with their ports up at full speed.", "host"),
     Fix("Or name in NCCL_IB_HCA only those that are alike on all nodes.", "both"),
 ]
-adapters_diagnosed = also_in_logs(
-    said(
-        "nccl-adapter-counts",
-        r"Detected mixed local Net device counts across ranks .{0,40}Set NCCL_IGNORE_NET_MISMATCH",
-        title="NCCL refuses a group whose ranks have different numbers of network adapters",
-        cause="On some node an adapter is down, or was not given to the container.",
-        fixes=[*SAME_PORTS, Fix("Or go on.", "both", {"NCCL_IGNORE_NET_MISMATCH": "1"}, cost="slower between nodes")],
-    ),
-    said(
-        "diag/adapters",
-        DIAG + r"Net device(?: \S+)?: (?:rank\(s\) .* differ from rank|reported on only|NIC configuration .* differs)",
-        title="The ranks' network adapters differ in number, speed or state",
-        cause="A collective runs at the speed of the slowest, and adapters of different kinds cannot connect.",
-        fixes=SAME_PORTS,
-        severity="warning",
-    ),
-    example=SAMPLE + "Net device mlx5_3:1: reported on only 1 of 2 nodes in comm 0x1a (device may be missing on some "
-    "nodes)",
-    near_miss=PASSED + "Net device: NIC configuration consistent across 2 nodes in comm 0x1a",
+ADAPTER_COUNTS = said(
+    "nccl-adapter-counts",
+    r"Detected mixed local Net device counts across ranks .{0,40}Set NCCL_IGNORE_NET_MISMATCH",
+    title="NCCL refuses a group whose ranks have different numbers of network adapters",
+    cause="On some node an adapter is down, or was not given to the container.",
+    fixes=[*SAME_PORTS, Fix("Or go on.", "both", {"NCCL_IGNORE_NET_MISMATCH": "1"}, cost="slower between nodes")],
+)
+ADAPTERS_DIFFER = said(
+    "diag/adapters",
+    DIAG + r"Net device(?: \S+)?: (?:rank\(s\) .* differ from rank|reported on only|NIC configuration .* differs)",
+    title="The ranks' network adapters differ in number, speed or state",
+    cause="A collective runs at the speed of the slowest, and adapters of different kinds cannot connect.",
+    fixes=SAME_PORTS,
+    severity="warning",
 )
 
-bandwidth_diagnosed = also_in_logs(
-    said(
-        "diag/net-bw",
-        DIAG + r"net bw: \S+ rank (?P<rank>\d+) \(.*\): (?P<own>\d+\.\d) Gbit/s, >30% off median (?P<median>\d+\.\d)",
-        title="The network gives rank {rank} {own} Gbit/s, where the median is {median}",
-        cause="NCCL measured it with ib_write_bw, and a collective runs at the speed of its slowest rank. Likeliest "
-        "first: the adapter is shared or busy; its cable or PCIe link is faulty.",
-        fixes=[advice.OTHER_NODE, advice.LEAVE_ADAPTER_OUT],
-        severity="warning",
-        when=lambda _, hit: float(hit.values["own"]) < float(hit.values["median"]),
-    ),
-    example=SAMPLE + "net bw: same-nic rank 3 (n2): 91.0 Gbit/s, >30% off median 388.5 Gbit/s in comm 0x1a",
-    near_miss=SAMPLE + "net bw: same-nic rank 3 (n2): 388.5 Gbit/s, >30% off median 195.0 Gbit/s in comm 0x1a",
+SLOW_RANK = said(
+    "diag/net-bw",
+    DIAG + r"net bw: \S+ rank (?P<rank>\d+) \(.*\): (?P<own>\d+\.\d) Gbit/s, >30% off median (?P<median>\d+\.\d)",
+    title="The network gives rank {rank} {own} Gbit/s, where the median is {median}",
+    cause="NCCL measured it with ib_write_bw, and a collective runs at the speed of its slowest rank. Likeliest "
+    "first: the adapter is shared or busy; its cable or PCIe link is faulty.",
+    fixes=[advice.OTHER_NODE, advice.LEAVE_ADAPTER_OUT],
+    severity="warning",
+    when=lambda _, hit: float(hit.values["own"]) < float(hit.values["median"]),
 )
 
-gpu_counts_diagnosed = also_in_logs(
-    said(
-        "diag/gpu-count",
-        DIAG + "GPU inventory: count mismatch ",
-        title="The nodes of one group have different numbers of GPUs",
-        cause="If they were rented alike, one has lost a GPU or was not given it.",
-        fixes=[Fix("Compare the nodes' GPUs.", "container", command="nvidia-smi -L"), advice.OTHER_NODE],
-        severity="warning",
-    ),
-    example=SAMPLE + "GPU inventory: count mismatch across 15 ranks in comm 0x1a, rank(s) {8} differ from rank 0 (8)",
-    near_miss=PASSED + "GPU inventory: 8x NVIDIA H100 per node consistent across 16 ranks in comm 0x1a",
+GPU_COUNTS_DIFFER = said(
+    "diag/gpu-count",
+    DIAG + "GPU inventory: count mismatch ",
+    title="The nodes of one group have different numbers of GPUs",
+    cause="If they were rented alike, one has lost a GPU or was not given it.",
+    fixes=[Fix("Compare the nodes' GPUs.", "container", command="nvidia-smi -L"), advice.OTHER_NODE],
+    severity="warning",
 )
 
 _MACHINES_DIFFER = said(
@@ -181,14 +162,9 @@ _MACHINES_DIFFER = said(
     severity="note",
 )
 
-differences_diagnosed = also_in_logs(
-    LogSide(
-        lambda facts: [*_MACHINES_DIFFER.judge(facts), *OTHER_SETTINGS_DIAGNOSED.judge(facts)],
-        (*_MACHINES_DIFFER.signatures, *OTHER_SETTINGS_DIAGNOSED.signatures),
-    ),
-    example=SAMPLE
-    + "CUDA driver version: mismatch across 9 ranks in comm 0x1a, rank(s) {8} differ from rank 0 (13000)",
-    near_miss=PASSED + "CUDA driver version: 13000 consistent across 9 ranks in comm 0x1a",
+MACHINES_DIFFER = Sign(
+    lambda facts: [*_MACHINES_DIFFER.judge(facts), *OTHER_SETTINGS_DIAGNOSED.judge(facts)],
+    (*_MACHINES_DIFFER.signatures, *OTHER_SETTINGS_DIAGNOSED.signatures),
 )
 
 not_run = message_rule(

@@ -1,20 +1,20 @@
-"""How logs show that the processes of one group differ in cuMem, another setting or NCCL's version."""
+"""Messages which say or suggest that the ranks of a group differ in cuMem, another setting or NCCL's version."""
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs, version_of
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Communicator, Hit, LoggedProcess, Logs, Signature
-from ncclcheck.model.report import Confidence, Evidence, Finding, Fix
+from ncclcheck.model.logs import Hit, Logs, Signature
+from ncclcheck.model.report import Finding, Fix
 from ncclcheck.model.settings import CUMEM, MUST_AGREE
 from ncclcheck.model.versions import within
 from ncclcheck.model.words import listing
-from ncclcheck.rules.base import quote
-from ncclcheck.rules.message import MOST_QUOTES, live_hits
+from ncclcheck.rules.base import Sign, quote, sign
+from ncclcheck.rules.message import MOST_QUOTES, live_hits, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.groups import SYNC_CALL, is_weight_sync
-from ncclcheck.rules.nccl.reading import DIAG, TROUBLE, finding, in_trouble, reported, users_logs, version_of
+from ncclcheck.rules.nccl.reading import DIAG, finding, reported
 from ncclcheck.rules.nccl.sites import failures, from_driver_api, says
-from ncclcheck.rules.sides import LogSide, log_side, said
 from ncclcheck.rules.sync.meaning import meaning
 
 VERSIONS_REFUSED = Signature(
@@ -27,8 +27,6 @@ DIAG_SETTING = Signature(
     DIAG + r"NCCL environment: (?:mismatch across .* for (?P<name>NCCL_\w{1,60})"
     r"|(?P<set>NCCL_\w{1,60})=(?P<value>.{0,256}) on rank\(s\) )",
 )
-# NCCL prints a setting when it first reads it. Every rank reads these before its group is complete.
-ALWAYS_READ = ("NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE")
 CUMEM_CAUSE = (
     "Ranks with cuMem on and ranks with it off share GPU buffers in different ways, and cannot open each other's."
 )
@@ -36,36 +34,10 @@ SETTINGS_CAUSE = (
     "Each end of a link reads its own settings and NCCL does not make them agree, so the ends can choose differently "
     "and hang or fail."
 )
+VERSIONS_CAUSE = "All ranks of a group must run the same NCCL release."
 SAME_NCCL = Fix(
     "Run all ranks from one environment, or install the same torch and nvidia-nccl version in each.", "both"
 )
-
-
-def _processes(logs: Logs, group: Communicator) -> list[LoggedProcess]:
-    """Nothing for a group whose membership is a guess."""
-    return [logs.process(member) for member in group.members] if group.id else []
-
-
-def _values(logs: Logs, group: Communicator, name: str, unset_shows: bool) -> dict[str | None, Evidence]:
-    """Each meaning that a setting has in the group, with the evidence for it."""
-    processes = _processes(logs, group)
-    values: dict[str | None, Evidence] = {}
-    for process in processes:
-        if name in process.settings:
-            value = process.settings[name]
-            values.setdefault(meaning(name, value), Evidence(process.source, f"{process.name} read {name}={value}"))
-    # Ray drops lines that repeat between workers, so silence counts only for a whole program whose start was logged.
-    setters = {(process.source, process.side, process.label) for process in processes if name in process.settings}
-    for process in processes if unset_shows and values else []:
-        if process.network and (process.source, process.side, process.label) not in setters:
-            values.setdefault(meaning(name, None), Evidence(process.source, f"{process.name} logged no {name}"))
-    return values
-
-
-def _mixed_links(logs: Logs, group: Communicator) -> list[Evidence]:
-    places = {kind: place for process in _processes(logs, group) for kind, place in process.transports.items()}
-    kinds = ("P2P/IPC", "P2P/CUMEM")
-    return [quote(places[kind]) for kind in kinds] if set(kinds) <= set(places) else []
 
 
 def _all_agree(logs: Logs) -> bool:
@@ -78,10 +50,12 @@ def _all_agree(logs: Logs) -> bool:
     )
 
 
-def _make_alike(names: list[str]) -> list[Fix]:
+def make_alike(values: dict[str, str | None]) -> list[Fix]:
+    """Given a value for each setting, where one is known."""
+    known = {name: value for name, value in values.items() if value is not None}
     return [
-        Fix(f"Give {', '.join(names)} one value on both sides, and restart both.", "both"),
-        Fix("Use NCCL's default on both sides, and restart both.", "both", dict.fromkeys(names)),
+        Fix(f"Give {listing(list(values))} one value on both sides, and restart both.", "both", {**known}),
+        Fix("Use NCCL's default on both sides, and restart both.", "both", dict.fromkeys(values)),
     ]
 
 
@@ -97,9 +71,7 @@ def _diagnosed(facts: Facts) -> dict[str, list[Hit]]:
     return by_name
 
 
-def _disagree_on(
-    counts: Callable[[str], bool], cause: str, fixes: Sequence[Fix] = (), harmless: bool = False
-) -> LogSide:
+def _disagree_on(counts: Callable[[str], bool], cause: str, fixes: Sequence[Fix] = (), harmless: bool = False) -> Sign:
     def judge(facts: Facts) -> Iterator[Finding]:
         if differing := {name: hits for name, hits in _diagnosed(facts).items() if counts(name)}:
             yield Finding(
@@ -108,10 +80,10 @@ def _disagree_on(
                 title=f"The ranks of one group disagree on {listing(list(differing))}",
                 cause=cause,
                 evidence=[quote(hit.place) for hits in differing.values() for hit in hits][:MOST_QUOTES],
-                fixes=list(fixes) or _make_alike(list(differing)),
+                fixes=list(fixes) or make_alike(dict.fromkeys(differing)),
             )
 
-    return LogSide(judge, (DIAG_SETTING, *TROUBLE))
+    return Sign(judge, (DIAG_SETTING, *TROUBLE))
 
 
 CUMEM_DIAGNOSED = _disagree_on(lambda name: name == CUMEM, CUMEM_CAUSE, [advice.CUMEM_ON, advice.CUMEM_OFF])
@@ -124,73 +96,47 @@ OTHER_SETTINGS_DIAGNOSED = _disagree_on(
 )
 
 
-@log_side(*TROUBLE, SYNC_CALL)
-def cumem_differs(facts: Facts) -> Iterator[Finding]:
-    if not (logs := users_logs(facts)) or within(version_of(facts, "nccl"), before="2.18"):
-        return
+def refused_handles(facts: Facts) -> tuple[list[Hit], list[Hit]]:
+    """The failures to share a GPU buffer, and those that may be such but do not say where they happened."""
     refusals = [hit for hit in failures(facts, "legacy-ipc", "export") if says(hit, "invalid argument")]
     vague = [hit for hit in failures(facts, "none") if says(hit, "invalid argument") and not from_driver_api(hit)]
-    old_vllm = within(version_of(facts, "vllm"), before="0.10.2")
-    why = " SGLang, verl's rollout servers and vLLM before 0.10.2 turn it off unasked."
-    if old_vllm:
-        why = " vLLM before 0.10.2 turns it off on import, too late for a trainer that has already used NCCL."
-    cause = CUMEM_CAUSE + why
-    fixes = [advice.CUMEM_ON, advice.CUMEM_OFF]
-    if within(version_of(facts, "vllm"), before="0.9"):
-        cause += " Before 0.9 it even overwrites your value."
-        fixes.reverse()
+    return refusals, vague
 
-    # A group that was completed has got past this fault.
-    unfinished = [group for group in logs.communicators if not any(member.complete for member in group.members)]
-    for group in unfinished if in_trouble(facts) else []:
-        mixed, values = _mixed_links(logs, group), _values(logs, group, CUMEM, unset_shows=True)
-        if mixed or len(values) > 1:
-            confidence: Confidence = "proven" if mixed else "likely" if refusals or vague else "possible"
-            title = "cuMem is on in some ranks of a group and off in others"
-            result = finding(facts, refusals + vague, confidence, title, cause, fixes)
-            result.evidence += mixed or list(values.values())
-            result.ranks = []
-            yield result
-            return
 
-    two_programs = is_weight_sync(facts)
-    if _all_agree(logs) or not (refusals or (vague and (old_vllm or two_programs))):
+def usual_reason(facts: Facts) -> tuple[str, list[Fix]]:
+    """Who turns cuMem off where no source shows it, and the fixes in the order that suits that."""
+    fixes, vllm = [advice.CUMEM_ON, advice.CUMEM_OFF], version_of(facts, "vllm")
+    if not within(vllm, before="0.10.2"):
+        return "SGLang, verl's rollout servers and vLLM before 0.10.2 turn it off unasked.", fixes
+    reason = "vLLM before 0.10.2 turns it off on import, too late for a trainer that has already used NCCL."
+    if within(vllm, before="0.9"):
+        return f"{reason} Before 0.9 it even overwrites your value.", fixes[::-1]
+    return reason, fixes
+
+
+@sign(*TROUBLE, SYNC_CALL)
+def cumem_suspected(facts: Facts) -> Iterator[Finding]:
+    """A refused handle, where the settings of one side at least are not known."""
+    logs = users_logs(facts)
+    if not logs or within(version_of(facts, "nccl"), before="2.18") or _all_agree(logs):
         return
-    if refusals and old_vllm and two_programs:
-        confidence, title = "likely", "cuMem is off in vLLM and on in the trainer"
-    else:
-        confidence, title = "possible", "NCCL_CUMEM_ENABLE may differ between the trainer and the server"
-        cause += " The log does not prove it: next likeliest is a machine on which CUDA IPC does not work."
+    refusals, vague = refused_handles(facts)
+    old_vllm, two_programs = within(version_of(facts, "vllm"), before="0.10.2"), is_weight_sync(facts)
+    if not refusals and not (vague and (old_vllm or two_programs)):
+        return
+    reason, fixes = usual_reason(facts)
     text = "To confirm it, log both sides: one says 'via P2P/IPC' and the other 'via P2P/CUMEM'."
+    fixes.append(Fix(text, "both", {"NCCL_DEBUG": "INFO"}))
+    title = "cuMem is off in vLLM and on in the trainer"
+    if not (is_sure := bool(refusals) and old_vllm and two_programs):
+        title = "NCCL_CUMEM_ENABLE may differ between the trainer and the server"
+        reason += " The log does not prove it: next likeliest is a machine on which CUDA IPC does not work."
     result = finding(
-        facts, refusals + vague, confidence, title, cause, [*fixes, Fix(text, "both", {"NCCL_DEBUG": "INFO"})]
+        facts, refusals + vague, "likely" if is_sure else "possible", title, f"{CUMEM_CAUSE} {reason}", fixes
     )
     result.evidence += [quote(seen.place) for seen in [logs.version("vllm")] if seen and old_vllm]
     result.ranks = []
     yield result
-
-
-@log_side(*TROUBLE)
-def settings_differ(facts: Facts) -> Iterator[Finding]:
-    if not (logs := users_logs(facts)) or not in_trouble(facts):
-        return
-    logged = {seen.name for seen in logs.settings if seen.how == "nccl"}
-    names = [name for name in MUST_AGREE if name in logged and name != CUMEM]
-    for group in logs.communicators:
-        if any(member.collectives > 1 for member in group.members):
-            continue
-        connected = all(member.complete or member.transports for member in group.members)
-        read = {name: _values(logs, group, name, connected and name in ALWAYS_READ) for name in names}
-        if differing := {name: values for name, values in read.items() if len(values) > 1}:
-            yield Finding(
-                severity="error" if not any(member.complete for member in group.members) else "warning",
-                confidence="possible",
-                title=f"The ranks of one group disagree on {', '.join(differing)}",
-                cause=SETTINGS_CAUSE,
-                evidence=[evidence for values in differing.values() for evidence in values.values()],
-                fixes=_make_alike(list(differing)),
-            )
-            return
 
 
 def _dotted(code: str) -> str:
@@ -199,33 +145,14 @@ def _dotted(code: str) -> str:
     return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
 
-@log_side(VERSIONS_REFUSED, *TROUBLE)
-def versions_differ(facts: Facts) -> Iterator[Finding]:
-    cause = "All ranks of a group must run the same NCCL release."
+@sign(VERSIONS_REFUSED)
+def versions_refused(facts: Facts) -> Iterator[Finding]:
     if hits := live_hits(facts, VERSIONS_REFUSED):
         seen = hits[0].values
         title = (
             f"Rank {seen['a']} has NCCL {_dotted(seen['first'])} and rank {seen['b']} NCCL {_dotted(seen['second'])}"
         )
-        yield finding(facts, hits, "proven", title, cause, [SAME_NCCL])
-        return
-    if not (logs := users_logs(facts)) or not in_trouble(facts):
-        return
-    # Ranks of different releases may never get as far as to print their group.
-    sides = [process for process in logs.processes if process.side] if not logs.communicators else []
-    unfinished = [group for group in logs.communicators if not any(member.complete for member in group.members)]
-    for processes in [*(_processes(logs, group) for group in unfinished), sides]:
-        versions = {process.nccl_version: process for process in processes if process.nccl_version}
-        if len(versions) > 1:
-            yield Finding(
-                severity="error",
-                confidence="possible" if processes is sides else "likely",
-                title=f"The processes run different NCCL versions: {listing(sorted(versions))}",
-                cause=cause,
-                evidence=[Evidence(one.source, f"{one.name} runs NCCL {version}") for version, one in versions.items()],
-                fixes=[Fix(SAME_NCCL.text, "both")],
-            )
-            return
+        yield finding(facts, hits, "proven", title, VERSIONS_CAUSE, [SAME_NCCL])
 
 
 TRUNCATED = said(

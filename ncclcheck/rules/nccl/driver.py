@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import quote
-from ncclcheck.rules.message import live_hits
+from ncclcheck.rules.base import quote, sign
+from ncclcheck.rules.message import live_hits, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import cuda_says, finding, not_a_warning
-from ncclcheck.rules.sides import log_side, said
 
 NVML_SAYS = r"(?:Failed to initialize NVML|nvmlInit\w*\(\) failed|NVMLError\w*|nvml error): "
 TOO_OLD = Signature(
@@ -110,7 +109,7 @@ FABRIC_NOT_READY = said(
 )
 
 
-@log_side(TOO_OLD, NEWER_PTX)
+@sign(TOO_OLD, NEWER_PTX)
 def driver_too_old(facts: Facts) -> Iterator[Finding]:
     # A probe's machine was read directly, which tells an old driver from none.
     hits = live_hits(facts, TOO_OLD, NEWER_PTX)

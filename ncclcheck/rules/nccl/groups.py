@@ -1,18 +1,14 @@
-"""Who joined a group: a rank twice, a rank never, two ranks on one GPU, and the extra rank of a weight sync."""
+"""Who joined a group: a rank twice, two ranks on one GPU, and the extra rank of a weight sync."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import users_logs, version_of
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Communicator, Logs, Member, Signature
+from ncclcheck.model.logs import Communicator, Logs, Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.model.versions import within
-from ncclcheck.model.words import listing
-from ncclcheck.rules.base import quote, rule
-from ncclcheck.rules.context.names import rank_names
-from ncclcheck.rules.message import live_hits
-from ncclcheck.rules.nccl.reading import NCCL_ERROR, TROUBLE, finding, in_trouble, users_logs, version_of
-from ncclcheck.rules.sides import log_side, said
+from ncclcheck.rules.base import quote, rule, sign
+from ncclcheck.rules.message import live_hits, said
+from ncclcheck.rules.nccl.reading import finding
 
 SYNC_CALL = Signature(
     "weight-sync-call",
@@ -74,7 +70,7 @@ def n_plus_one_ranks(facts: Facts) -> Iterator[Finding]:
         )
 
 
-@log_side(DUPLICATE_GPU, SYNC_CALL, MIG_DEVICE)
+@sign(DUPLICATE_GPU, SYNC_CALL, MIG_DEVICE)
 def gpu_used_twice(facts: Facts) -> Iterator[Finding]:
     if not (hits := live_hits(facts, DUPLICATE_GPU)) or not facts.logs:
         return
@@ -101,88 +97,6 @@ def gpu_used_twice(facts: Facts) -> Iterator[Finding]:
     result = finding(facts, hits, "proven", f"{who} of one group are on the same GPU", cause, fixes)
     result.ranks = ranks
     yield result
-
-
-def _unfinished(logs: Logs) -> list[list[Member]]:
-    """The members of each group that has an id and never formed. NCCL_COMM_ID gives every group the same id."""
-    groups: dict[str, list[Member]] = defaultdict(list)
-    for group in logs.communicators if not logs.setting("NCCL_COMM_ID") else []:
-        if group.id and not group.split:
-            groups[group.id] += group.members
-    return [members for members in groups.values() if members and not any(member.complete for member in members)]
-
-
-@log_side(*TROUBLE)
-def rank_joined_twice(facts: Facts) -> Iterator[Finding]:
-    if not (logs := users_logs(facts)):
-        return
-    for members in _unfinished(logs):
-        claims: dict[int, dict[object, Member]] = defaultdict(dict)
-        for member in members:
-            # The same process may be in two files.
-            process = logs.process(member)
-            claims[member.rank][process.host, process.pid] = member
-        if twice := sorted(rank for rank, claimants in claims.items() if len(claimants) > 1):
-            yield Finding(
-                severity="error",
-                confidence="likely",
-                title=f"Two processes joined one group as rank {twice[0]}",
-                cause="Another rank is then claimed by nobody, so the group never forms. Data-parallel engines that "
-                "each count their workers from 0 do this.",
-                ranks=twice,
-                evidence=[quote(member.place) for member in list(claims[twice[0]].values())[:3]],
-                fixes=[Fix(OWN_RANK.text, "both")],
-            )
-            return
-
-
-@log_side()
-def sizes_differ(facts: Facts) -> Iterator[Finding]:
-    logs = users_logs(facts)
-    for members in _unfinished(logs) if logs else []:
-        sizes = {member.size: member for member in members}
-        if len(sizes) > 1:
-            yield Finding(
-                severity="error",
-                confidence="proven",
-                title=f"The ranks of one group give its world size as {listing([str(size) for size in sorted(sizes)])}",
-                cause="A rank that counts otherwise than its peers waits for ranks that do not exist.",
-                evidence=[quote(member.place) for member in list(sizes.values())[:3]],
-                fixes=[Fix(ONE_SIZE.text, "both")],
-            )
-            return
-
-
-def missing_ranks(facts: Facts, logs: Logs) -> tuple[list[Member], list[int]]:
-    """Those who wait in the first group that lacks ranks, and the ranks that it lacks."""
-    # Up to 2.22 a rank prints its first line only when all have arrived, so a gap is only a gap in the logs.
-    for members in _unfinished(logs) if within(version_of(facts, "nccl"), since="2.23") else []:
-        present, size = {member.rank for member in members}, min(members[0].size, 1 << 16)
-        if len(present) < size and not any(member.transports for member in members):
-            return members, [rank for rank in range(size) if rank not in present]
-    return [], []
-
-
-@log_side(*TROUBLE)
-def rank_never_joined(facts: Facts) -> Iterator[Finding]:
-    logs = users_logs(facts)
-    if not logs or not in_trouble(facts) or live_hits(facts, NCCL_ERROR):
-        return
-    waiting, missing = missing_ranks(facts, logs)
-    if missing:
-        yield Finding(
-            severity="error",
-            confidence="possible",
-            title=f"A group of {waiting[0].size} never formed, and {rank_names(missing)} did not join in these logs",
-            cause="A group forms only when every rank has arrived, and those that did wait without an error. "
-            "If the missing ranks write to a log that was not given, they may have joined there.",
-            ranks=missing,
-            evidence=[quote(member.place) for member in waiting[:3]],
-            fixes=[
-                Fix("Explain the missing ranks' logs together with these: look for an error before they join.", "both"),
-                Fix(ONE_SIZE.text, "both"),
-            ],
-        )
 
 
 CHECKED_IN_TWICE = said(

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.node import XID_REPORT
 from ncclcheck.model.report import Finding, Fix, Severity
-from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.message import live_hits, message_rule
+from ncclcheck.rules.base import Depth, rule, sign
+from ncclcheck.rules.message import live_hits, message_rule, said
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import DIAG, TROUBLE, cuda_says, finding, in_trouble, not_info, reported
-from ncclcheck.rules.sides import log_side, said
+from ncclcheck.rules.nccl.reading import DIAG, cuda_says, finding, not_info, reported
 
 XID = Signature("xid", XID_REPORT)
 DIAG_XID = Signature("diag/xid", DIAG + r"Xid (?P<code>\d{1,3}) detected .*? on (?P<gpu>host [\w.-]*\w)")
@@ -55,7 +55,7 @@ def _which(hits: list[Hit]) -> str:
     return f" (Xid {codes} on {gpus})" if xids else ""
 
 
-@log_side(*XIDS, ECC_ERROR, DIAG_ECC)
+@sign(*XIDS, ECC_ERROR, DIAG_ECC)
 def memory_errors(facts: Facts) -> Iterator[Finding]:
     counted = reported(facts, DIAG_ECC)
     uncorrected = [hit for hit in counted if hit.values["kind"] == "uncorrected"]
@@ -74,7 +74,7 @@ def memory_errors(facts: Facts) -> Iterator[Finding]:
         yield finding(facts, wear, "likely", f"A GPU's memory shows wear{_which(wear)}", cause, [RESET], "warning")
 
 
-@log_side(*XIDS, OFF_THE_BUS)
+@sign(*XIDS, OFF_THE_BUS)
 def gpu_lost(facts: Facts) -> Iterator[Finding]:
     if hits := _xids(facts, *FELL_OFF) + live_hits(facts, OFF_THE_BUS):
         cause = (
@@ -91,7 +91,7 @@ def _on_every_rank(hit: Hit) -> bool:
     return "ranks" in seen and int(seen.get("count", seen["ranks"].count(",") + 1)) == int(seen["size"])
 
 
-@log_side(*XIDS, NVLINK_ERROR, DIAG_SXID, DIAG_LINKS, *TROUBLE)
+@sign(*XIDS, NVLINK_ERROR, DIAG_SXID, DIAG_LINKS, *TROUBLE)
 def nvlink_failed(facts: Facts) -> Iterator[Finding]:
     said_so = [hit for hit in live_hits(facts, NVLINK_ERROR) if not_info(facts, hit)]
     switches = reported(facts, DIAG_SXID)
@@ -105,7 +105,7 @@ def nvlink_failed(facts: Facts) -> Iterator[Finding]:
         yield finding(facts, hits, "possible", "Some NVLinks are down, slow or have had errors", cause, fixes, severity)
 
 
-@log_side(*XIDS)
+@sign(*XIDS)
 def firmware_stuck(facts: Facts) -> Iterator[Finding]:
     if hits := _xids(facts, *FIRMWARE):
         cause = "Its GSP or another of its controllers stopped answering the driver. Programs that use it hang or fail."

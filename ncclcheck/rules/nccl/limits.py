@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import sign
 from ncclcheck.rules.context.hits import raised_in
-from ncclcheck.rules.message import live_hits, message_rule
+from ncclcheck.rules.message import live_hits, message_rule, said
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import finding, not_a_warning, users_logs
-from ncclcheck.rules.sides import log_side, said
+from ncclcheck.rules.nccl.reading import finding, not_a_warning
 
 BUS_ERROR = Signature(
     "bus-error",
@@ -40,7 +41,7 @@ TORCH_SHM_FULL = said(
 )
 
 
-@log_side(BUS_ERROR)
+@sign(BUS_ERROR)
 def bus_error(facts: Facts) -> Iterator[Finding]:
     if not (logs := users_logs(facts)):
         return

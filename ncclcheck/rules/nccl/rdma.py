@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix, Severity
@@ -10,8 +11,7 @@ from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.message import live_hits, message_rule
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.diagnostics import IOMMU_SUSPECT, PORT_INACTIVE, TOPOLOGY_UNFIT
-from ncclcheck.rules.nccl.reading import TROUBLE, finding, in_trouble, not_info, not_passed_over, passed_on_one_node
-from ncclcheck.rules.sides import also_in_logs
+from ncclcheck.rules.nccl.reading import finding, not_info, not_passed_over, passed_on_one_node
 from ncclcheck.rules.timeline import NEEDS_PEERS
 
 COMPLETION = Signature(
@@ -59,16 +59,13 @@ def _a_process_raised(facts: Facts) -> bool:
     return any(not each.harmless and not re.search(NEEDS_PEERS, f"{each.type} {each.summary}") for each in errors)
 
 
-@also_in_logs(
-    TOPOLOGY_UNFIT,
-    IOMMU_SUSPECT,
-    example="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=4 opcode=0 len=0 vendor err 81",
-    near_miss="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=12 opcode=0 len=0 vendor err 129",
-)
 @rule(
     "gpudirect-blocked",
     source="NCCL src/transport/net_ib (ncclIbTest), and its troubleshooting guide on ACS",
     signatures=(COMPLETION,),
+    signs=(TOPOLOGY_UNFIT, IOMMU_SUSPECT),
+    example="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=4 opcode=0 len=0 vendor err 81",
+    near_miss="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=12 opcode=0 len=0 vendor err 129",
 )
 def gpudirect_blocked(facts: Facts) -> Iterator[Finding]:
     """An RDMA transfer ended with a local protection error, status 4, or NCCL's diagnostics expect one."""
@@ -118,15 +115,13 @@ def rdma_transfer_failed(facts: Facts) -> Iterator[Finding]:
     yield result
 
 
-@also_in_logs(
-    PORT_INACTIVE,
-    example="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : port error",
-    near_miss="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : client reregistration",
-)
 @rule(
     "rdma-link-down",
     source="NCCL src/transport/net_ib (ncclIbAsyncThreadMain)",
     signatures=(LINK_EVENT, *TROUBLE, COMPLETION),
+    signs=(PORT_INACTIVE,),
+    example="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : port error",
+    near_miss="n1:7:9 [0] transport/net_ib.cc:115 NCCL WARN NET/IB : mlx5_3:1 Got async event : client reregistration",
 )
 def rdma_link_down(facts: Facts) -> Iterator[Finding]:
     """An RDMA port went down or its adapter failed during the run. It is an error only if NCCL then failed."""

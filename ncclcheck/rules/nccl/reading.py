@@ -5,25 +5,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ncclcheck.diagnosis.trouble import NCCL_ERROR, TIMED_OUT, in_trouble, reports_failure
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Event, Hit, Logs, Signature
 from ncclcheck.model.report import Confidence, Finding, Fix, Severity
 from ncclcheck.rules.context.outcome import something_failed
-from ncclcheck.rules.message import live_hits, quotes
+from ncclcheck.rules.message import quotes
 
-NCCL_ERROR = Signature(
-    "nccl-result",
-    r"(?:NCCL (?:[Ee]rror|failure)\b.{0,200}?|NCCL_ERROR_\w+: |ncclResult\w*: )"
-    r"(?P<result>unhandled cuda error|unhandled system error|internal error|invalid usage|invalid argument)"
-    r"|\bnccl(?P<name>UnhandledCudaError|SystemError|InternalError|InvalidUsage|InvalidArgument): ",
-)
-TIMED_OUT = Signature("nccl-timed-out", r"Watchdog caught collective operation timeout")
-CUDA_FAILURE = Signature(
-    "nccl-cuda-failure",
-    r"(?:(?P<file>\w+\.(?:cc|h)):(?P<line>\d{1,6}) (?:\((?P<function>\w+)\) )?NCCL WARN )?"
-    r"Cuda failure (?:(?P<code>\d{1,4}) )?'(?P<error>[^']{1,200})(?:'|$)",
-)
-TROUBLE = (NCCL_ERROR, TIMED_OUT, CUDA_FAILURE)
 DIAG = r"NCCL DIAG \[INFO\] +"
 """How a line of NCCL's diagnostics starts if its check did not pass."""
 
@@ -42,23 +30,9 @@ def reported(facts: Facts, *signatures: Signature) -> list[Hit]:
     return [hit for hit in facts.logs.found(*signatures) if hit.part != "code"] if facts.logs else []
 
 
-def users_logs(facts: Facts) -> Logs | None:
-    """The logs, unless they are probes' output: that ends where we end it, and what was measured knows more."""
-    return facts.logs if facts.logs and not any(source.check for source in facts.logs.sources) else None
-
-
-def in_trouble(facts: Facts) -> bool:
-    """Whether NCCL failed, timed out or hung. A rule that asks must declare the signatures in TROUBLE."""
-    return facts.hung or _failed(facts, *TROUBLE)
-
-
 def run_failed(facts: Facts) -> bool:
     """Whether more than NCCL's warnings shows a failure."""
-    return something_failed(facts) or _failed(facts, NCCL_ERROR, TIMED_OUT)
-
-
-def _failed(facts: Facts, *signatures: Signature) -> bool:
-    return any(not hit.is_info for hit in live_hits(facts, *signatures))
+    return something_failed(facts) or reports_failure(facts, NCCL_ERROR, TIMED_OUT)
 
 
 def not_passed_over(facts: Facts, hit: Hit) -> bool:
@@ -98,11 +72,6 @@ def passed_on_one_node(facts: Facts, hits: Sequence[Hit]) -> bool:
         bool(logs.communicators) and all(group.nodes == 1 for group in logs.communicators)
     )
     return is_known and not any(spans_nodes(logs, group) for group in logs.communicators) and not in_trouble(facts)
-
-
-def version_of(facts: Facts, name: str) -> str | None:
-    seen = facts.logs.version(name) if facts.logs else None
-    return facts.assumed.get(name) or (seen.value if seen else None)
 
 
 def finding(

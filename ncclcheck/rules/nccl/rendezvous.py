@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import NCCL_ERROR, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import rule
+from ncclcheck.rules.base import rule, sign
 from ncclcheck.rules.message import live_hits, message_rule, quotes
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import NCCL_ERROR, finding, users_logs
-from ncclcheck.rules.sides import log_side
+from ncclcheck.rules.nccl.reading import finding
 
 ADDRESS_IN_USE = Signature(
     "address-in-use",
@@ -50,7 +50,7 @@ def _is_monitoring(logs: Logs, hit: Hit) -> bool:
     return error is not None and error.passes_through("ray/dashboard|prometheus_client")
 
 
-@log_side(ADDRESS_IN_USE, STORE_UNBOUND)
+@sign(ADDRESS_IN_USE, STORE_UNBOUND)
 def port_taken(facts: Facts) -> Iterator[Finding]:
     # c10d warns when it cannot bind one address family, and then tries the other.
     gave_up = bool(live_hits(facts, STORE_UNBOUND))
@@ -77,7 +77,7 @@ def port_taken(facts: Facts) -> Iterator[Finding]:
     yield finding(facts, hits, "proven" if errors else "likely", title, cause, [Fix(change, "both"), look])
 
 
-@log_side(NCCL_BIND, RAS_UNBOUND, NCCL_ERROR)
+@sign(NCCL_BIND, RAS_UNBOUND, NCCL_ERROR)
 def nccl_port_taken(facts: Facts) -> Iterator[Finding]:
     # NCCL goes on without its RAS port, after the same warning.
     hits = live_hits(facts, NCCL_BIND)
@@ -90,7 +90,7 @@ def nccl_port_taken(facts: Facts) -> Iterator[Finding]:
         yield finding(facts, hits, "possible", "NCCL cannot bind a port", cause, fixes)
 
 
-@log_side(LOOKUP_FAILED, GAI_ERROR, STORE_GAVE_UP)
+@sign(LOOKUP_FAILED, GAI_ERROR, STORE_GAVE_UP)
 def name_unresolved(facts: Facts) -> Iterator[Finding]:
     if not (logs := users_logs(facts)):
         return

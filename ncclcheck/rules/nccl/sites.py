@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from ncclcheck.diagnosis.trouble import CUDA_FAILURE
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit
 from ncclcheck.model.versions import within
 from ncclcheck.rules.message import live_hits
-from ncclcheck.rules.nccl.reading import CUDA_FAILURE
 
 Site = Literal["legacy-ipc", "export", "peer-mapping", "host-cumem", "device-cumem", "pinning", "nvls", "other", "none"]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import version_of
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
@@ -10,7 +11,7 @@ from ncclcheck.model.versions import within
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.message import live_hits, message_rule
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.reading import finding, not_info, version_of
+from ncclcheck.rules.nccl.reading import finding, not_info
 
 DETECTION_FAILED = Signature(
     "nccl-topology-failed",

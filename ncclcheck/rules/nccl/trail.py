@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding
@@ -10,7 +11,7 @@ from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.message import live_hits
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.rdma import CHOOSE_PORTS
-from ncclcheck.rules.nccl.reading import TROUBLE, finding, in_trouble, users_logs
+from ncclcheck.rules.nccl.reading import finding
 from ncclcheck.rules.nccl.sockets import OPEN_PORTS
 from ncclcheck.rules.process.first_failure import CONSEQUENCE, HARMLESS
 

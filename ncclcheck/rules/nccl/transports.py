@@ -4,15 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.logs import missing_ranks
+from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Place
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, Scope, quote, rule
-from ncclcheck.rules.message import message_rule
+from ncclcheck.rules.message import message_rule, said
 from ncclcheck.rules.nccl import advice
-from ncclcheck.rules.nccl.groups import missing_ranks
-from ncclcheck.rules.nccl.reading import TROUBLE, cuda_says, hosts, in_trouble, spans_nodes, users_logs
-from ncclcheck.rules.sides import said
+from ncclcheck.rules.nccl.reading import cuda_says, hosts, spans_nodes
 
 CONTAINER_NAME = r"[0-9a-f]{12}"
 

@@ -21,7 +21,6 @@ from ncclcheck.rules.node.allocation import CUDA_NO_DEVICE, ask_slurm, was_grant
 from ncclcheck.rules.node.common import interpreters, name_gpus, on_host, problem_evidence, surveyed
 from ncclcheck.rules.node.libraries import cuda_builds
 from ncclcheck.rules.node.xids import recent_xids
-from ncclcheck.rules.sides import also_in_logs
 
 NVML_DRIVER_NOT_LOADED = 9
 NVML_VERSION_MISMATCH = 18
@@ -58,20 +57,14 @@ def no_gpu(facts: Facts) -> Iterator[Finding]:
         )
 
 
-@also_in_logs(
-    LIBRARY_MISMATCH,
-    WRONG_LIBCUDA,
-    ACCESS_LOST,
-    NO_DRIVER,
-    CUDA_WILL_NOT_START,
-    example="Failed to initialize NVML: Driver/library version mismatch",
-    near_miss="torch/cuda/__init__.py:734: UserWarning: Can't initialize NVML",
-)
 @rule(
     "driver-broken",
     source="cuda.h (CUresult), nvml.h (nvmlReturn_t); NCCL src/misc/nvmlwrap.cc",
     depth=Depth.MACHINE,
     explains=("too-few-gpus",),
+    signs=(LIBRARY_MISMATCH, WRONG_LIBCUDA, ACCESS_LOST, NO_DRIVER, CUDA_WILL_NOT_START),
+    example="Failed to initialize NVML: Driver/library version mismatch",
+    near_miss="torch/cuda/__init__.py:734: UserWarning: Can't initialize NVML",
 )
 def driver_broken(facts: Facts) -> Iterator[Finding]:
     """There is an NVIDIA device, but CUDA or NVML does not start.
@@ -185,17 +178,14 @@ def _unexplained(node: Node) -> Diagnosis:
     return f"The NVIDIA driver is present, but {' and '.join(broken)} cannot use it", cause, fixes
 
 
-@also_in_logs(
-    firmware_stuck,
-    recent_xids("stuck firmware", FIRMWARE, "driver"),
-    example="NVRM: Xid (PCI:0000:07:00): 119, pid=7, name=python, Timeout waiting for RPC from GSP!",
-    near_miss="NVRM: Xid (PCI:0000:07:00): 13, pid=119, name=python, Graphics Exception",
-)
 @rule(
     "driver-hangs",
     source="NCCL src/misc/nvmlwrap.cc, which calls NVML without a deadline",
     depth=Depth.MACHINE,
     explains=("too-few-gpus",),
+    signs=(firmware_stuck, recent_xids("stuck firmware", FIRMWARE, "driver")),
+    example="NVRM: Xid (PCI:0000:07:00): 119, pid=7, name=python, Timeout waiting for RPC from GSP!",
+    near_miss="NVRM: Xid (PCI:0000:07:00): 13, pid=119, name=python, Graphics Exception",
 )
 def driver_hangs(facts: Facts) -> Iterator[Finding]:
     """A call into NVML or CUDA never returned.
@@ -255,16 +245,14 @@ def driver_slow_to_wake(facts: Facts) -> Iterator[Finding]:
         )
 
 
-@also_in_logs(
-    driver_too_old,
-    example="RuntimeError: The NVIDIA driver on your system is too old (found version 11040).",
-    near_miss="n1:7:7 [0] NCCL INFO cudaDriverVersion 12040\nNCCL version 2.26.2+cuda12.8",
-)
 @rule(
     "driver-older-than-build",
     source="https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html",
     depth=Depth.MACHINE,
     explains=("rank-failed", "collectives-failed"),
+    signs=(driver_too_old,),
+    example="RuntimeError: The NVIDIA driver on your system is too old (found version 11040).",
+    near_miss="n1:7:7 [0] NCCL INFO cudaDriverVersion 12040\nNCCL version 2.26.2+cuda12.8",
 )
 def driver_older_than_build(facts: Facts) -> Iterator[Finding]:
     """torch or libnccl was built for a newer major version of CUDA than the driver offers.

@@ -8,21 +8,18 @@ from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.nccl.driver import FABRIC_NOT_READY
 from ncclcheck.rules.node.common import avoid, name_gpus, on_host, our_gpus, problem_evidence, reading, surveyed
-from ncclcheck.rules.sides import also_in_logs
 
 CUDA_SYSTEM_NOT_READY = 802
 
 
-@also_in_logs(
-    FABRIC_NOT_READY,
-    example="RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized",
-    near_miss="The reward system not yet initialized; waiting",
-)
 @rule(
     "fabric-manager-down",
     source="cuda.h (CUDA_ERROR_SYSTEM_NOT_READY), nvml.h (nvmlGpuFabricState_t)",
     depth=Depth.MACHINE,
     explains=("driver-broken", "driver-hangs", "nvlink-down"),
+    signs=(FABRIC_NOT_READY,),
+    example="RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized",
+    near_miss="The reward system not yet initialized; waiting",
 )
 def fabric_manager_down(facts: Facts) -> Iterator[Finding]:
     """Fabric Manager has not set up the NVSwitch fabric.

@@ -11,7 +11,6 @@ from ncclcheck.rules.job.holders import gpus_held
 from ncclcheck.rules.nccl.devices import DEVICE_REFUSED, NONE_VISIBLE, mig_miscounted
 from ncclcheck.rules.node.allocation import ask_slurm, slurm_gpus
 from ncclcheck.rules.node.common import avoid, name_gpus, on_host, our_gpus, reading, surveyed
-from ncclcheck.rules.sides import also_in_job, also_in_logs
 
 
 @rule("too-few-gpus", source="--expect-gpus", depth=Depth.MACHINE, explains=("no-gpu", "visible-devices"))
@@ -62,12 +61,13 @@ def _why_too_few(node: Node, expected: int) -> tuple[str, Fix]:
     return cause, on_host(node, "attach every GPU, and look for NVRM errors in the kernel log")
 
 
-@also_in_logs(
-    NONE_VISIBLE,
+@rule(
+    "visible-devices",
+    source="CUDA Programming Guide, CUDA_VISIBLE_DEVICES; torch/cuda/__init__.py",
+    signs=(NONE_VISIBLE,),
     example="RuntimeError: No CUDA GPUs are available",
     near_miss="utils.py:9: UserWarning: CUDA error: no CUDA-capable device is detected",
 )
-@rule("visible-devices", source="CUDA Programming Guide, CUDA_VISIBLE_DEVICES; torch/cuda/__init__.py")
 def visible_devices(facts: Facts) -> Iterator[Finding]:
     """CUDA_VISIBLE_DEVICES hides every GPU, or has an entry that CUDA rejects.
 
@@ -93,8 +93,11 @@ def visible_devices(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@also_in_job(gpus_held)
-@rule("busy-gpu", source="nvml.h (nvmlDeviceGetMemoryInfo_v2, nvmlDeviceGetComputeRunningProcesses_v3)")
+@rule(
+    "busy-gpu",
+    source="nvml.h (nvmlDeviceGetMemoryInfo_v2, nvmlDeviceGetComputeRunningProcesses_v3)",
+    signs=(gpus_held,),
+)
 def busy_gpu(facts: Facts) -> Iterator[Finding]:
     """Something already holds more than 1 GiB of a GPU's memory.
 
@@ -130,12 +133,13 @@ def _occupancy(gpu: Gpu) -> str:
     return f"{used}, by {', '.join(holders)}" if holders else f"{used}; no process is listed"
 
 
-@also_in_logs(
-    mig_miscounted,
+@rule(
+    "mig-enabled",
+    source="https://docs.nvidia.com/datacenter/tesla/mig-user-guide/deployment-considerations.html",
+    signs=(mig_miscounted,),
     example="RuntimeError: device >= 0 && device < num_gpus INTERNAL ASSERT FAILED",
     near_miss="| GPU  Name | MIG M. |",
 )
-@rule("mig-enabled", source="https://docs.nvidia.com/datacenter/tesla/mig-user-guide/deployment-considerations.html")
 def mig_enabled(facts: Facts) -> Iterator[Finding]:
     """A GPU is cut into MIG instances.
 
@@ -157,12 +161,14 @@ def mig_enabled(facts: Facts) -> Iterator[Finding]:
         )
 
 
-@also_in_logs(
-    DEVICE_REFUSED,
+@rule(
+    "compute-mode",
+    source="nvml.h (nvmlComputeMode_t)",
+    depth=Depth.MACHINE,
+    signs=(DEVICE_REFUSED,),
     example="RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
     near_miss="HTTP 503: the server is busy or unavailable",
 )
-@rule("compute-mode", source="nvml.h (nvmlComputeMode_t)", depth=Depth.MACHINE)
 def compute_mode(facts: Facts) -> Iterator[Finding]:
     """A GPU admits one process only, or none.
 

@@ -19,7 +19,6 @@ from ncclcheck.rules.nccl.hardware import (
 )
 from ncclcheck.rules.node.common import avoid, name_gpus, on_host, our_gpus, problem_evidence, reading, surveyed
 from ncclcheck.rules.node.xids import recent_xids
-from ncclcheck.rules.sides import also_in_logs
 
 USUAL_PCIE_WIDTH = 8
 """Cloud machines give cards such as the T4 and L40S eight of their sixteen lanes."""
@@ -27,17 +26,14 @@ MOST_LINK_ERRORS_PER_SECOND = 100
 """DCGM's limit for CRC errors, which a link repairs by sending the packet again."""
 
 
-@also_in_logs(
-    gpu_lost,
-    recent_xids("a loss of the bus", FELL_OFF, "gpus"),
-    example="NVRM: Xid (PCI:0000:07:00): 79, pid=7, GPU has fallen off the bus.",
-    near_miss="NVRM: Xid (PCI:0000:79:00): 43, pid=79, name=python, Ch 00000008",
-)
 @rule(
     "lost-gpu",
     source="nvml.h (NVML_ERROR_GPU_IS_LOST); NCCL src/misc/nvmlwrap.cc",
     depth=Depth.MACHINE,
     explains=("driver-broken", "driver-hangs", "too-few-gpus", "nvlink-down", "rank-failed", "collectives-failed"),
+    signs=(gpu_lost, recent_xids("a loss of the bus", FELL_OFF, "gpus")),
+    example="NVRM: Xid (PCI:0000:07:00): 79, pid=7, GPU has fallen off the bus.",
+    near_miss="NVRM: Xid (PCI:0000:79:00): 43, pid=79, name=python, Ch 00000008",
 )
 def lost_gpu(facts: Facts) -> Iterator[Finding]:
     """The driver can no longer reach a GPU.
@@ -66,13 +62,13 @@ def lost_gpu(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@also_in_logs(
-    memory_errors,
-    recent_xids("an uncorrectable memory error", (*UNCORRECTED, *REMAP_FAILED), "gpus"),
+@rule(
+    "gpu-memory-errors",
+    source="nvml.h (nvmlDeviceGetTotalEccErrors, nvmlDeviceGetRemappedRows)",
+    signs=(memory_errors, recent_xids("an uncorrectable memory error", (*UNCORRECTED, *REMAP_FAILED), "gpus")),
     example="RuntimeError: CUDA error: uncorrectable ECC error encountered",
     near_miss="frame #3: clone + 0x44 (0x7f007dbecc00 in /lib/libc.so.6)",
 )
-@rule("gpu-memory-errors", source="nvml.h (nvmlDeviceGetTotalEccErrors, nvmlDeviceGetRemappedRows)")
 def gpu_memory_errors(facts: Facts) -> Iterator[Finding]:
     """A GPU's memory has had errors that are not yet repaired.
 
@@ -147,14 +143,13 @@ def pcie_narrow(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@also_in_logs(
-    nvlink_failed,
-    PEER_MEMORY_FAULT,
-    recent_xids("an NVLink fault", NVLINK, "topology", NVLINK_ERROR.pattern),
+@rule(
+    "nvlink-down",
+    source="nvml.h (nvmlDeviceGetNvLinkState, NVML_FI_DEV_NVLINK_*); DCGM's NVLink health watch",
+    signs=(nvlink_failed, PEER_MEMORY_FAULT, recent_xids("an NVLink fault", NVLINK, "topology", NVLINK_ERROR.pattern)),
     example="RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution",
     near_miss="n1:7:7 [0] NCCL INFO P2P is disabled between connected GPUs 0 and 1.",
 )
-@rule("nvlink-down", source="nvml.h (nvmlDeviceGetNvLinkState, NVML_FI_DEV_NVLINK_*); DCGM's NVLink health watch")
 def nvlink_down(facts: Facts) -> Iterator[Finding]:
     """A GPU has fewer active NVLinks than the others of its model, or its links are failing.
 

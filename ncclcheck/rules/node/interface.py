@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.ranks import numbers
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.interfaces import nccl_interfaces
 from ncclcheck.model.layout import SIDES, Side
@@ -11,8 +12,6 @@ from ncclcheck.model.report import Evidence, Finding, Fix, where_of
 from ncclcheck.model.sync import CHECK_NAME
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.nccl.sockets import NO_GLOO_INTERFACE, NO_NCCL_INTERFACE
-from ncclcheck.rules.sides import also_in_logs
-from ncclcheck.rules.sync.wording import numbers
 
 
 def _exported(facts: Facts, node: Node, side: Side, name: str) -> str | None:
@@ -29,13 +28,13 @@ def _selects_nothing(node: Node, name: str, value: str) -> bool:
     return len(value) > 1 and not set(value.split(",")) <= usable
 
 
-@also_in_logs(
-    NO_NCCL_INTERFACE,
-    NO_GLOO_INTERFACE,
+@rule(
+    "no-such-interface",
+    source="NCCL src/misc/socket.cc, ncclFindInterfaces; PyTorch ProcessGroupGloo.cpp.",
+    signs=(NO_NCCL_INTERFACE, NO_GLOO_INTERFACE),
     example="n1:7:7 [0] bootstrap.cc:48 NCCL WARN Bootstrap : no socket interface found",
     near_miss="n1:7:7 [0] NCCL INFO NET/IB : No device found.",
 )
-@rule("no-such-interface", source="NCCL src/misc/socket.cc, ncclFindInterfaces; PyTorch ProcessGroupGloo.cpp.")
 def no_such_interface(facts: Facts) -> Iterator[Finding]:
     """NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME names no usable interface. Neither library falls back to another."""
     if not (node := facts.node) or not node.interfaces:

@@ -12,7 +12,6 @@ from ncclcheck.model.versions import release
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.nccl.builds import LIBNCCL_ABSENT, libnccl_too_old, wheels_collide
 from ncclcheck.rules.node.common import interpreters, surveyed
-from ncclcheck.rules.sides import also_in_logs
 
 OVERRIDES = ("VLLM_NCCL_SO_PATH", "LD_PRELOAD", "LD_LIBRARY_PATH")
 
@@ -83,18 +82,15 @@ def _pinned_wheel(interpreter: Interpreter) -> tuple[str, str] | None:
     return None
 
 
-@also_in_logs(
-    wheels_collide,
-    LIBNCCL_ABSENT,
-    example="ImportError: libtorch_cuda.so: undefined symbol: ncclMemFree\n"
-    "nvidia-nccl-cu11==2.14.3\n"
-    "nvidia-nccl-cu12==2.27.3",
-    near_miss="nvidia-nccl-cu11==2.14.3\nnvidia-nccl-cu12==2.27.3",
-)
 @rule(
     "nccl-wheels-collide",
     source="The RECORD files of nvidia-nccl-cu11, -cu12 and -cu13",
     explains=("libnccl-not-torchs",),
+    signs=(wheels_collide, LIBNCCL_ABSENT),
+    example="ImportError: libtorch_cuda.so: undefined symbol: ncclMemFree\n"
+    "nvidia-nccl-cu11==2.14.3\n"
+    "nvidia-nccl-cu12==2.27.3",
+    near_miss="nvidia-nccl-cu11==2.14.3\nnvidia-nccl-cu12==2.27.3",
 )
 def nccl_wheels_collide(facts: Facts) -> Iterator[Finding]:
     """Two NCCL wheels are installed, and they own the same file.
@@ -133,12 +129,13 @@ def _colliding_wheels(interpreter: Interpreter) -> list[str]:
     return wheels if len(wheels) > 1 and not torch_won else []
 
 
-@also_in_logs(
-    libnccl_too_old,
+@rule(
+    "libnccl-not-torchs",
+    source="torch's Requires-Dist; the dynamic loader's trace of libtorch_cuda.so",
+    signs=(libnccl_too_old,),
     example="ImportError: libtorch_cuda.so: undefined symbol: ncclCommRegister",
     near_miss="ImportError: flash_attn_2_cuda.so: undefined symbol: _ZN3c105ErrorC2E",
 )
-@rule("libnccl-not-torchs", source="torch's Requires-Dist; the dynamic loader's trace of libtorch_cuda.so")
 def libnccl_not_torchs(facts: Facts) -> Iterator[Finding]:
     """torch would load another NCCL than the one it was built with.
 

@@ -10,17 +10,17 @@ from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.nccl.rendezvous import name_unresolved
 from ncclcheck.rules.node.common import on_host, our_gpus, surveyed
-from ncclcheck.rules.sides import also_in_logs
 
 LOCAL_NAMES = ("localhost", "127.0.0.1", "0.0.0.0")
 
 
-@also_in_logs(
-    name_unresolved,
+@rule(
+    "own-name-unresolved",
+    source="PyTorch torch/csrc/distributed/c10d/ProcessGroupGloo.cpp (createDefaultDevice)",
+    signs=(name_unresolved,),
     example="[c10d] The IPv6 network addresses of (n1, 29500) cannot be retrieved (gai error: -2 - Name not known).",
     near_miss="[c10d] The hostname of the client socket cannot be retrieved. err=-3",
 )
-@rule("own-name-unresolved", source="PyTorch torch/csrc/distributed/c10d/ProcessGroupGloo.cpp (createDefaultDevice)")
 def own_name_unresolved(facts: Facts) -> Iterator[Finding]:
     """The machine cannot resolve its own host name.
 

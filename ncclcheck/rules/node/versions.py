@@ -8,11 +8,11 @@ from ncclcheck.model.node import Gpu, Interpreter
 from ncclcheck.model.report import Evidence, Finding, Fix, Where
 from ncclcheck.model.versions import within
 from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.launch.versions import assumed_conflict
 from ncclcheck.rules.nccl.builds import NO_KERNEL_IMAGE, TORCH_LACKS_GPU, nccl_too_old
 from ncclcheck.rules.nccl.devices import CPU_BUILD
 from ncclcheck.rules.node.common import interpreters, our_gpus, surveyed
 from ncclcheck.rules.node.libraries import libraries_in_use, library_evidence, pip
-from ncclcheck.rules.sides import also_in_logs
 
 FRAMEWORKS = ("verifiers", "trl", "prime-rl", "openrlhf", "skyrl", "skyrl-train", "slime", "verl", "rllm", "nemo-rl")
 ENGINES = ("vllm", "sglang")
@@ -47,7 +47,7 @@ def _model_evidence(gpu: Gpu, capability: tuple[int, int]) -> Evidence:
     return Evidence("NVML", f"GPU {gpu.index}: {gpu.name}, compute capability {capability[0]}.{capability[1]}")
 
 
-@rule("version-conflict", source="The Requires-Dist lines of the installed packages")
+@rule("version-conflict", source="The Requires-Dist lines of the installed packages", signs=(assumed_conflict,))
 def version_conflict(facts: Facts) -> Iterator[Finding]:
     """An installed package is outside the range that vLLM or the RL framework declares.
 
@@ -94,12 +94,13 @@ def _conflicts(
             )
 
 
-@also_in_logs(
-    CPU_BUILD,
+@rule(
+    "torch-cpu-build",
+    source="torch/version.py",
+    signs=(CPU_BUILD,),
     example="AssertionError: Torch not compiled with CUDA enabled",
     near_miss="Is CUDA available: True",
 )
-@rule("torch-cpu-build", source="torch/version.py")
 def torch_cpu_build(facts: Facts) -> Iterator[Finding]:
     """The machine has GPUs, and torch was built without CUDA.
 
@@ -118,18 +119,14 @@ def torch_cpu_build(facts: Facts) -> Iterator[Finding]:
             )
 
 
-@also_in_logs(
-    NO_KERNEL_IMAGE,
-    nccl_too_old,
-    TORCH_LACKS_GPU,
-    example="RuntimeError: CUDA error: no kernel image is available for execution on the device",
-    near_miss="n1:7:7 [0] NCCL INFO ncclMaxSharedMem 82240 exceeds device/fn maxSharedMem 79856",
-)
 @rule(
     "build-unfit-for-gpu",
     source="NCCL makefiles/common.mk at each release, and the notes of 2.25.1 and 2.26.2",
     depth=Depth.MACHINE,
     explains=("rank-failed", "collectives-failed"),
+    signs=(NO_KERNEL_IMAGE, nccl_too_old, TORCH_LACKS_GPU),
+    example="RuntimeError: CUDA error: no kernel image is available for execution on the device",
+    near_miss="n1:7:7 [0] NCCL INFO ncclMaxSharedMem 82240 exceeds device/fn maxSharedMem 79856",
 )
 def build_unfit_for_gpu(facts: Facts) -> Iterator[Finding]:
     """torch or NCCL has no support for this generation of GPU.

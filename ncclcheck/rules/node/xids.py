@@ -7,13 +7,13 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Gpu, Xid
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.words import count
+from ncclcheck.rules.base import Sign
 from ncclcheck.rules.nccl.hardware import RESET
 from ncclcheck.rules.node.common import avoid, name_gpus, our_gpus, surveyed
-from ncclcheck.rules.sides import LogSide
 
 
-def recent_xids(what: str, codes: Collection[int], check: str, message: str | None = None) -> LogSide:
-    """A warning for these codes, or for an Xid that matches `message`. As a side it goes last, being least sure."""
+def recent_xids(what: str, codes: Collection[int], check: str, message: str | None = None) -> Sign:
+    """A warning for these codes, or for an Xid that matches `message`. As a sign it goes last, being least sure."""
 
     def counts(xid: Xid) -> bool:
         return xid.code in codes or bool(message and re.search(message, xid.text))
@@ -36,7 +36,7 @@ def recent_xids(what: str, codes: Collection[int], check: str, message: str | No
             check=check,
         )
 
-    return LogSide(judge, ())
+    return Sign(judge)
 
 
 def _evidence(gpu: Gpu, xid: Xid) -> Evidence:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.ranks import STAGES
 from ncclcheck.model.cluster import BANDWIDTH_CHECK, COLLECTIVE_CHECK, PairTest
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.nccl.diagnostics import bandwidth_diagnosed
+from ncclcheck.rules.nccl import diagnostics
 from ncclcheck.rules.paths.layers import Paths, blamed, failed
 from ncclcheck.rules.paths.wording import MOST_EVIDENCE, hosts, named, paths_of
-from ncclcheck.rules.sync.wording import STAGES
 
 SOURCE = "Collectives between pairs of nodes, in rounds."
 
@@ -64,8 +64,14 @@ def node_collective_failed(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@bandwidth_diagnosed
-@rule("node-slow", source=SOURCE)
+@rule(
+    "node-slow",
+    source=SOURCE,
+    signs=(diagnostics.SLOW_RANK,),
+    example=diagnostics.SAMPLE + "net bw: same-nic rank 3 (n2): 91.0 Gbit/s, >30% off median 388.5 Gbit/s in comm 0x1a",
+    near_miss=diagnostics.SAMPLE
+    + "net bw: same-nic rank 3 (n2): 388.5 Gbit/s, >30% off median 195.0 Gbit/s in comm 0x1a",
+)
 def node_slow(facts: Facts) -> Iterator[Finding]:
     """Some pairs of nodes are much slower than the rest.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.ranks import STAGES, at_stage, ending, how_it_died
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.probes import COLLECTIVES_CHECK, Collectives
 from ncclcheck.model.report import Evidence, Finding, Fix
@@ -9,7 +10,6 @@ from ncclcheck.model.sync import Rank
 from ncclcheck.model.words import upper
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.sync.progress import SIGNALS
-from ncclcheck.rules.sync.wording import STAGES, at_stage, how_it_died
 
 SOURCE = "The progress events, process states and stacks of the collectives probe."
 
@@ -81,7 +81,7 @@ def collectives_failed(facts: Facts) -> Iterator[Finding]:
         what, cause = f"raised {rank.failure.type}", "This was the first error. No rule names its cause."
         evidence = [Evidence(rank.name, f"{rank.failure.type}: {rank.failure.message}")]
     else:
-        what = how_it_died(rank)
+        what = how_it_died(ending(rank))
         cause = f"It was the first process to end. {SIGNALS.get(rank.signal or '', '')}".strip()
         evidence = [_seen(rank), *(Evidence(rank.name, line) for line in rank.last_output[-2:])]
     yield Finding(

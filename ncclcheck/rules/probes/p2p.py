@@ -8,7 +8,7 @@ from ncclcheck.model.node import Gpu, Node
 from ncclcheck.model.probes import FAULTS, P2P_CHECK, PeerCopy
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.nccl.diagnostics import p2p_diagnosed
+from ncclcheck.rules.nccl import diagnostics
 from ncclcheck.rules.node.common import on_host
 from ncclcheck.rules.probes.custom_allreduce import turn_off
 from ncclcheck.rules.probes.links import gpus_numbered, link_between
@@ -39,11 +39,14 @@ def _seen(copy: PeerCopy) -> Evidence:
     return Evidence(f"GPU {copy.source} to {copy.target}", claim + copy.detail)
 
 
-@p2p_diagnosed
 @rule(
     "p2p-broken",
     source="NCCL troubleshooting guide, GPU Direct and ACS; CUDA programming guide, IOMMU on Linux.",
     explains=CONSEQUENCES,
+    signs=(diagnostics.p2p_failed,),
+    example=diagnostics.SAMPLE + "p2p: only 54/56 GPU-to-GPU peer accesses passed verification",
+    near_miss=diagnostics.PASSED
+    + "p2p: verified P2P access in both directions between every GPU pair (56 peer accesses)",
 )
 def p2p_broken(facts: Facts) -> Iterator[Finding]:
     """The driver claims P2P between two GPUs, and a real copy is lost, fails or hangs.

@@ -9,6 +9,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, quote, rule
 from ncclcheck.rules.context.everyday import not_outlived
 from ncclcheck.rules.context.hits import STOPPED_WAITING, job_hits, stopped_at
+from ncclcheck.rules.launch import gpus
 from ncclcheck.rules.message import message_rule, quotes
 from ncclcheck.rules.ray.cluster import FEWER_CORES, RAY_LOGS
 
@@ -48,6 +49,7 @@ RAY_STATUS = Fix(
     at_info=STOPPED_WAITING,
     example="(autoscaler +35s) Error: No available node types can fulfill resource request {'GPU': 8.0}.",
     near_miss="Waiting for creating a placement group of specs for 10 seconds.\nLoading weights took 3.1 seconds",
+    signs=(gpus.ray_placement_waits,),
 )
 def ray_placement_waits(facts: Facts) -> Iterator[Finding]:
     """Ray has not got the GPUs or CPUs that the job asks for, and waits for them, often without a limit."""
@@ -131,6 +133,7 @@ too_many_gpus = message_rule(
     example="ValueError: Total available GPUs 4.0 is less than total desired GPUs 8",
     near_miss="WARNING 05-02 10:00:00 [ray_utils.py:340] The number of required GPUs exceeds the total number of "
     "available GPUs in the placement group.",
+    signs=(gpus.more_gpus_than_exist,),
 )
 
 too_many_nodes = message_rule(

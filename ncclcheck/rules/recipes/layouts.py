@@ -9,6 +9,7 @@ from ncclcheck.rules.base import rule
 from ncclcheck.rules.context.everyday import vague_only_at
 from ncclcheck.rules.context.hits import TRAINER_FILE, job_hits
 from ncclcheck.rules.context.terms import terms_for
+from ncclcheck.rules.launch import sizes
 from ncclcheck.rules.message import message_rule, quotes
 
 COUNT, PARTS = r"(?P<count>[1-9]\d{0,6})", r"(?P<parts>\d{1,5})"
@@ -30,6 +31,7 @@ MOST_GPUS_PER_ENGINE = 16
     signatures=(HEADS, WIDTH, *GPUS),
     example="ValueError: Total number of attention heads (28) must be divisible by tensor parallel size (8).",
     near_miss="non-default args: {'tensor_parallel_size': 4}",
+    signs=(sizes.tensor_parallel_indivisible,),
 )
 def tensor_parallel_indivisible(facts: Facts) -> Iterator[Finding]:
     """The tensor parallel size does not divide the model's heads or widths, or the number of GPUs."""
@@ -88,6 +90,7 @@ data_parallel = message_rule(
     ],
     example="ValueError: Offline data parallel mode is not supported/useful for dense models.",
     near_miss="non-default args: {'data_parallel_size': 4}",
+    signs=(sizes.data_parallel_refused,),
 )
 
 colocation = message_rule(
@@ -116,6 +119,7 @@ colocation = message_rule(
     ],
     example="AssertionError: num_nodes and num_gpus_per_node must be the same when colocate actor and ref model.",
     near_miss="colocate_all: true",
+    signs=(sizes.colocation_refused,),
 )
 
 colocation_mode = message_rule(

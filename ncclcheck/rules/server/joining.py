@@ -1,4 +1,4 @@
-"""The ways in which joining a server's group fails. The plain functions are sides of rules that also read logs."""
+"""The ways in which joining a server's group fails. The plain functions are signs of rules that also read logs."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from ncclcheck.rules.server.common import READ_LOG, RESTART, seen
 GROUP_EXISTS = r"already (been created|initialized)"
 FIELDS_REFUSED = r"Invalid init_info"
 SGLANG_FAILED = r"Failed to initialize custom process group"
-OTHER_PORT = Fix("Or give another port with --group-port, and the same to the trainer.", "trainer")
 
 
 def _join_of(facts: Facts) -> Join | None:
@@ -60,22 +59,6 @@ def group_left_open(facts: Facts) -> Iterator[Finding]:
         Fix("If no trainer is running, restart the server. Do so whenever a trainer has crashed.", "server"),
         Fix("If the group is that of another server on that machine, give a different --group-port.", "trainer"),
     )
-
-
-def port_taken(facts: Facts) -> Iterator[Finding]:
-    if (join := _join_of(facts)) and join.port_holder == "other":
-        yield _error(
-            "proven",
-            f"The group's port {join.port} is in use",
-            "A trainer that is attached to the server would hold it, so the server was left alone."
-            if join.hosts_store
-            else "The server's first worker could not open its store there, so the server was left alone.",
-            [_store(join, f"held by {join.port_owner or 'another program'}")],
-            Fix(
-                "See what holds it, and stop that if it is left over.", "both", command=f"ss -ltnp sport = :{join.port}"
-            ),
-            OTHER_PORT,
-        )
 
 
 def fields_refused(facts: Facts) -> Iterator[Finding]:

@@ -1,121 +1,114 @@
-"""What the two sides must agree on: cuMem, the other transport settings and NCCL's version."""
+"""What the ranks of a group must agree on: cuMem, the other transport settings and NCCL's version."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from ncclcheck.diagnosis.trouble import TROUBLE, version_of
+from ncclcheck.diagnosis.view import Group, Process, Strength, Value
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import SIDES, Side
-from ncclcheck.model.logs import Signature
-from ncclcheck.model.report import Evidence, Finding, Fix
+from ncclcheck.model.report import Confidence, Finding, Fix
+from ncclcheck.model.server import JOIN_CHECK
 from ncclcheck.model.settings import CUMEM, MUST_AGREE
-from ncclcheck.model.sync import CHECK_NAME, SYNC_GROUP
 from ncclcheck.model.versions import within
-from ncclcheck.rules.base import quote, rule
-from ncclcheck.rules.job.differences import ONE_NCCL, cumem_apart, libraries_apart, make_alike, settings_apart
-from ncclcheck.rules.nccl.advice import CUMEM_OFF, CUMEM_ON
-from ncclcheck.rules.nccl.disagreement import (
-    CUMEM_DIAGNOSED,
-    SETTINGS_DIAGNOSED,
-    TRUNCATED,
-    cumem_differs,
-    settings_differ,
-    versions_differ,
-)
-from ncclcheck.rules.server import disagreeing
-from ncclcheck.rules.sides import also_in_job, also_in_logs, also_on_server
+from ncclcheck.model.words import listing
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.message import live_hits, quotes
+from ncclcheck.rules.nccl import advice, disagreement
+from ncclcheck.rules.nccl.disagreement import CUMEM_CAUSE, SAME_NCCL, SETTINGS_CAUSE, VERSIONS_CAUSE, VERSIONS_REFUSED
+from ncclcheck.rules.on_view import on_groups, sentences
 from ncclcheck.rules.sync.meaning import meaning
 
-LEGACY_IPC_REFUSED = Signature("legacy-ipc-refused", r"p2p\.cc:\d+ .*NCCL WARN Cuda failure 'invalid argument'")
-VERSIONS_DIFFER = Signature("nccl-versions-differ", r"Mismatched NCCL version detected")
-NOT_TRIED = " This rehearsal did not use NCCL, so the failure itself was not seen."
+BY_SURENESS: tuple[Confidence, ...] = ("possible", "likely", "proven")
 
 
-def _values(facts: Facts, name: str) -> dict[Side, str | None]:
-    """What NCCL read on each side of the n+1 group, or nothing unless both sides got that far."""
-    members = [rank for rank in facts.sync.ranks if rank.rank is not None] if facts.sync else []
-    from_files = facts.node.nccl_conf.get(name) if facts.node else None
-    values = {rank.side: rank.settings.get(name, from_files) for rank in members if rank.settings is not None}
-    return values if len(values) == len(SIDES) else {}
+class _Difference(NamedTuple):
+    values: list[Value[str | None]]
+    """One for each side, the server's first, or else one for each meaning."""
+    by_side: bool
+
+    @property
+    def strength(self) -> Strength:
+        return min(each.strength for each in self.values)
 
 
-def _differ(name: str, values: dict[Side, str | None]) -> bool:
-    return len({meaning(name, value) for value in values.values()}) > 1
+def _difference(
+    group: Group, values_of: Callable[[Process], Sequence[Value[str | None]]], means: Callable[[str | None], object]
+) -> _Difference | None:
+    held: dict[Side | None, dict[object, Value[str | None]]] = {side: {} for side in (*SIDES, None)}
+    values = [(member.side, value) for member in group.members for value in values_of(member)]
+    for side, value in sorted(values, key=lambda pair: -pair[1].strength):
+        for among in (side, None):
+            held[among].setdefault(means(value.value), value)
+    server, trainer, anyone = held.values()
+    if server and trainer and not server.keys() & trainer.keys():
+        return _Difference([next(iter(each.values())) for each in (server, trainer)], by_side=True)
+    return _Difference(list(anyone.values()), by_side=False) if group.is_exact and len(anyone) > 1 else None
 
 
-def _described(name: str, values: dict[Side, str | None]) -> list[Evidence]:
-    return [
-        Evidence(side, f"{name} was {'unset' if value is None else value} at its first use of NCCL")
-        for side, value in values.items()
-    ]
+def _setting(group: Group, name: str) -> _Difference | None:
+    return _difference(
+        group, lambda each: [each.settings[name]] if name in each.settings else [], lambda value: meaning(name, value)
+    )
 
 
-def _group_failed(facts: Facts) -> bool:
-    """Whether NCCL failed in the one group that has both sides, with no rank missing from it."""
-    if not facts.sync or facts.sync.backend == "gloo" or facts.sync.outcome not in ("failed", "hung"):
-        return False
-    members = [rank for rank in facts.sync.ranks if rank.rank is not None]
-    return all(rank.group == SYNC_GROUP and rank.state in ("waiting", "failed") for rank in members)
+def _releases(group: Group) -> _Difference | None:
+    return _difference(group, lambda each: each.libnccls, str)
 
 
-def _outcome(facts: Facts) -> str:
-    if facts.sync and facts.sync.backend == "gloo":
-        return NOT_TRIED
-    if facts.sync and facts.sync.outcome == "passed":
-        return f" The rehearsal passed over {', '.join(facts.sync.transports) or 'its transport'}; others may not."
-    return ""
+def _is_to_blame(group: Group, strength: Strength) -> bool:
+    return group.outcome == "failed" and strength > Strength.ASSUMED
 
 
-def _why_sides_differ(facts: Facts, name: str) -> str:
-    protocol = facts.layout.protocol if facts.layout else None
-    setting = next((each for each in protocol.settings if each.name == name), None) if protocol else None
-    if not protocol or not setting:
-        return ""
-    reason = f" {setting.by} sets {name}={setting.value} unasked"
-    if setting.on_vllm_import and protocol.trainer_imports_vllm == "after-nccl":
-        return reason + " on import, but the trainer has used NCCL by then, and NCCL reads a setting only once."
-    return reason + f" in the {setting.side}."
-
-
-@also_on_server(disagreeing.cumem_differs)
-@also_in_logs(
-    CUMEM_DIAGNOSED,
-    cumem_differs,
+@rule(
+    "cumem-mismatch",
+    source="NCCL src/transport/p2p.cc and shm.cc.",
+    signatures=TROUBLE,
+    signs=(disagreement.CUMEM_DIAGNOSED, disagreement.cumem_suspected),
     example="n1:7:7 [0] transport/p2p.cc:298 NCCL WARN Cuda failure 'invalid argument'",
     near_miss="n1:7:7 [0] transport/nvls.cc:254 NCCL WARN Cuda failure 1 'invalid argument'",
 )
-@also_in_job(cumem_apart)
-@rule("cumem-mismatch", source="NCCL src/transport/p2p.cc and shm.cc.", signatures=(LEGACY_IPC_REFUSED,))
-def cumem_mismatch(facts: Facts) -> Iterator[Finding]:
+@on_groups
+def cumem_mismatch(facts: Facts, group: Group) -> Finding | None:
     """One side of the group has NCCL's cuMem allocator on, and the other has it off.
 
     Each rank exports and opens buffers by its own setting, so one is handed a handle of the wrong kind and reports
     `Cuda failure 'invalid argument'`. NCCL_P2P_DISABLE=1 does not cure it where shared memory uses cuMem too.
     """
-    values = _values(facts, CUMEM)
-    if not _differ(CUMEM, values):
-        return
-    off = next(side for side, value in values.items() if meaning(CUMEM, value) == "0")
-    on = next(side for side in SIDES if side != off)
-    failed = _group_failed(facts)
-    refusals = facts.logs.found(LEGACY_IPC_REFUSED) if facts.logs else []
-    passed = facts.sync is not None and facts.sync.backend != "gloo" and not failed
-    yield Finding(
-        severity="error" if failed else "warning",
-        confidence="proven" if failed and refusals else "possible" if passed else "likely",
-        title=f"cuMem is on in the {on} and off in the {off}",
-        cause=(
-            "Each side shares GPU buffers its own way, and cannot open the other's handles."
-            + _why_sides_differ(facts, CUMEM)
-            + _outcome(facts)
+    # A group that has formed has got past this fault.
+    if group.outcome in ("healthy", "formed") or not (found := _setting(group, CUMEM)):
+        return None
+    strength, failed = found.strength, group.outcome == "failed"
+    refusals = [hit for hits in disagreement.refused_handles(facts) for hit in hits] if failed else []
+    if within(version_of(facts, "nccl"), before="2.18") or (strength < Strength.HAD and failed and _releases(group)):
+        return None
+    confidence: Confidence = "likely" if group.outcome == "untried" and strength > Strength.ASSUMED else "possible"
+    if is_error := bool(refusals) or _is_to_blame(group, strength):
+        confidence = BY_SURENESS[min(strength - Strength.PREDICTED + bool(refusals), 2)]
+    where = "some ranks of a group and off in others"
+    if found.by_side:
+        off, on = SIDES if meaning(CUMEM, found.values[0].value) == "0" else SIDES[::-1]
+        where = f"the {on} and off in the {off}"
+    reason, fixes = sentences(*(each.reason for each in found.values)), [advice.CUMEM_ON, advice.CUMEM_OFF]
+    if group.check is None:
+        reason, fixes = disagreement.usual_reason(facts)
+    return Finding(
+        severity="error" if is_error else "warning",
+        confidence=confidence,
+        title=f"cuMem {'may be' if confidence == 'possible' and strength < Strength.HAD else 'is'} on in {where}",
+        cause=sentences(
+            CUMEM_CAUSE, "" if failed else "A sync can then fail with 'invalid argument'.", reason, group.caveat
         ),
-        evidence=[*(quote(hit.place) for hit in refusals[:1]), *_described(CUMEM, values)],
-        fixes=[CUMEM_ON, CUMEM_OFF],
-        check=CHECK_NAME,
+        evidence=quotes(refusals) + [each.evidence for each in found.values],
+        fixes=fixes,
     )
 
 
-@also_in_logs(
-    SETTINGS_DIAGNOSED,
-    settings_differ,
+@rule(
+    "setting-mismatch",
+    source="NCCL src/transport.cc: each end of a link picks its transport alone.",
+    signatures=TROUBLE,
+    signs=(disagreement.SETTINGS_DIAGNOSED,),
     example="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init START\n"
     "n1:7:7 [0] NCCL INFO NCCL_P2P_DISABLE set by environment to 1.\n"
     "n1:8:8 [1] NCCL INFO comm 0x2 rank 1 nranks 2 cudaDev 1 busId 80 commId 0xa - Init START\n"
@@ -124,78 +117,66 @@ def cumem_mismatch(facts: Facts) -> Iterator[Finding]:
     near_miss="n1:7:7 [0] NCCL INFO NCCL_P2P_DISABLE set by environment to 1.\n"
     "RuntimeError: NCCL error: internal error",
 )
-@also_in_job(settings_apart)
-@rule("setting-mismatch", source="NCCL src/transport.cc: each end of a link picks its transport alone.")
-def setting_mismatch(facts: Facts) -> Iterator[Finding]:
+@on_groups
+def setting_mismatch(facts: Facts, group: Group) -> Finding | None:
     """The two sides differ in an NCCL setting that decides the transport or the algorithm."""
-    read = {name: _values(facts, name) for name in MUST_AGREE if name != CUMEM}
-    differing = {name: values for name, values in read.items() if _differ(name, values)}
-    if not differing:
-        return
-    failed = _group_failed(facts)
+    differing = {name: found for name in MUST_AGREE if name != CUMEM and (found := _setting(group, name))}
     # A difference that the framework itself makes is one that its users live with.
-    by_design = (
-        set(differing) <= {setting.name for setting in facts.layout.protocol.settings} if facts.layout else False
+    own = {
+        name: found for name, found in differing.items() if any(each.value and not each.reason for each in found.values)
+    }
+    shown = own or {name: found for name, found in differing.items() if found.strength >= Strength.HAD}
+    if not shown or group.outcome == "healthy":
+        return None
+    strength, values = (
+        max(each.strength for each in shown.values()),
+        [v for each in shown.values() for v in each.values],
     )
-    yield Finding(
-        severity="error" if failed else "note" if by_design else "warning",
-        confidence="likely" if failed else "possible",
-        title=f"The trainer and the server disagree on {', '.join(differing)}",
-        cause=(
-            "Each end of a link reads its own settings and NCCL does not compare them, so the ends can choose "
-            "differently and hang or fail." + _why_sides_differ(facts, next(iter(differing))) + _outcome(facts)
-        ),
-        evidence=[evidence for name, values in differing.items() for evidence in _described(name, values)],
-        fixes=make_alike(differing),
-        check=CHECK_NAME,
+    is_error = _is_to_blame(group, strength)
+    who = "The trainer and the server" if all(each.by_side for each in shown.values()) else "The ranks of one group"
+    given = {name: next((each.value for each in found.values if each.value), None) for name, found in shown.items()}
+    if group.check in (None, JOIN_CHECK):
+        given = dict.fromkeys(shown)  # The words of a log or a server never reach a fix's variables.
+    fixes = disagreement.make_alike(given)
+    costs_a_transport = any(name.endswith("_DISABLE") for name in shown) and not any(each.reason for each in values)
+    return Finding(
+        severity="error" if is_error else "warning" if own else "note",
+        # Most such differences do no harm, so even one that NCCL read does not prove the cause.
+        confidence="likely" if is_error and strength >= Strength.HAD else "possible",
+        title=f"{who} disagree on {', '.join(shown)}",
+        cause=sentences(SETTINGS_CAUSE, *(each.reason for each in values), group.caveat),
+        evidence=[each.evidence for each in values],
+        fixes=fixes[::-1] if costs_a_transport else fixes,
     )
 
 
-def _nccl_version(facts: Facts, side: Side) -> str | None:
-    """What a rank loaded, or failing that what the side's interpreter would load."""
-    sources = {source.name for source in facts.logs.sources if source.check == CHECK_NAME} if facts.logs else set()
-    for process in facts.logs.processes if facts.logs else []:
-        if process.source in sources and process.side == side and process.nccl_version:
-            return process.nccl_version
-    python = facts.interpreters[side]
-    uses_torch = facts.layout is not None and facts.layout.protocol.api == "process-group"
-    library = (python.torch_libnccl if uses_torch else None) or python.libnccl
-    return library.version if library else None
-
-
-@also_on_server(disagreeing.versions_differ)
-@also_in_logs(
-    versions_differ,
-    TRUNCATED,
+@rule(
+    "nccl-version-mismatch",
+    source="NCCL src/init.cc, the version check.",
+    signatures=(VERSIONS_REFUSED, *TROUBLE),
+    signs=(disagreement.versions_refused, disagreement.TRUNCATED),
     example="NCCL WARN Mismatched NCCL version detected : rank 0 version 22602 rank 1 version 22703",
     near_miss="n1:7:7 [0] NCCL INFO NCCL version 2.26.2+cuda12.2\nn1:8:8 [0] NCCL INFO NCCL version 2.27.3+cuda12.9",
 )
-@also_in_job(libraries_apart)
-@rule("nccl-version-mismatch", source="NCCL src/init.cc, the version check.", signatures=(VERSIONS_DIFFER,))
-def nccl_version_mismatch(facts: Facts) -> Iterator[Finding]:
+@on_groups
+def nccl_version_mismatch(facts: Facts, group: Group) -> Finding | None:
     """The two sides load different NCCL releases. They must match to the patch; from 2.23 NCCL checks it."""
-    if not facts.sync or not facts.layout or facts.layout.world_size is None:
-        return
-    server, trainer = _nccl_version(facts, "server"), _nccl_version(facts, "trainer")
-    if not server or not trainer or server == trainer:
-        return
-    refusals = facts.logs.found(VERSIONS_DIFFER) if facts.logs else []
-    library = facts.interpreters["server"].libnccl
-    fixes = [ONE_NCCL]
-    if library and facts.layout.protocol.api == "stateless":
+    if group.outcome in ("healthy", "formed") or not (found := _releases(group)):
+        return None
+    releases, refusals = [each.value or "" for each in found.values], live_hits(facts, VERSIONS_REFUSED)
+    title = f"The processes run different NCCL versions: {listing(sorted(releases))}"
+    if found.by_side:
+        title = f"The server has NCCL {releases[0]} and the trainer NCCL {releases[1]}"
+    fixes = [SAME_NCCL]
+    if path := next((each.libnccl_path for each in group.members if each.side == "server"), None):
         text = "Have vLLM's PyNccl load the server's library on both sides."
-        fixes.append(Fix(text, "both", {"VLLM_NCCL_SO_PATH": library.path}, cost="torch keeps its own NCCL"))
-    checked = within(server, "2.23") or within(trainer, "2.23")
-    yield Finding(
-        severity="error" if _group_failed(facts) else "warning",
-        confidence="proven" if refusals else "likely" if checked else "possible",
-        title=f"The server has NCCL {server} and the trainer NCCL {trainer}",
-        cause="All ranks of a group must run the same NCCL release." + _outcome(facts),
-        evidence=[
-            *(quote(hit.place) for hit in refusals[:1]),
-            Evidence("server", f"NCCL {server} in {facts.interpreters['server'].path}"),
-            Evidence("trainer", f"NCCL {trainer} in {facts.interpreters['trainer'].path}"),
-        ],
+        fixes.append(Fix(text, "both", {"VLLM_NCCL_SO_PATH": path}, cost="torch keeps its own NCCL"))
+    matters = group.outcome == "failed" or any(within(each, since="2.23") for each in releases)
+    return Finding(
+        severity="error" if refusals or group.outcome == "failed" else "warning",
+        confidence="proven" if refusals else "likely" if matters and found.strength >= Strength.HAD else "possible",
+        title=title,
+        cause=sentences(VERSIONS_CAUSE, group.caveat if group.is_exact else ""),
+        evidence=quotes(refusals)[:1] + [each.evidence for each in found.values],
         fixes=fixes,
-        check=CHECK_NAME,
     )

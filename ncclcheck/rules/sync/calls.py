@@ -1,18 +1,19 @@
 """Ranks that made different calls: another rank or size on joining, another tensor, other contents."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.ranks import numbers, who
+from ncclcheck.diagnosis.view import Group, Strength
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.sync import CHECK_NAME, Departure, Rank
-from ncclcheck.model.words import upper
+from ncclcheck.model.words import listing, upper
 from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.job.differences import sizes_apart
-from ncclcheck.rules.nccl.groups import CHECKED_IN_TWICE, SIZE_REFUSED, rank_joined_twice, sizes_differ
+from ncclcheck.rules.nccl.groups import CHECKED_IN_TWICE, ONE_SIZE, OWN_RANK, SIZE_REFUSED
 from ncclcheck.rules.nccl.transports import WRONG_VALUES
+from ncclcheck.rules.on_view import on_groups, ranks_of, sentences, side_of, subject
 from ncclcheck.rules.server import joining
-from ncclcheck.rules.sides import also_in_job, also_in_logs, also_on_server
-from ncclcheck.rules.sync.wording import numbers, side_of, who
 
 COLLECTIVES = "NCCL user guide, Collective Operations: every rank must give the same count and datatype."
 
@@ -22,68 +23,72 @@ def _departed(facts: Facts, kind: str) -> list[tuple[Rank, Departure]]:
     return [(rank, rank.departure) for rank in ranks if rank.departure and rank.departure.kind == kind]
 
 
-@also_in_logs(
-    CHECKED_IN_TWICE,
-    rank_joined_twice,
+@rule(
+    "duplicate-rank",
+    source="NCCL src/bootstrap.cc, bootstrapRoot.",
+    signs=(CHECKED_IN_TWICE,),
     example="NCCL WARN Bootstrap Root : rank 1 of 3 ranks has already checked in",
     near_miss="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init START\n"
     "n1:8:8 [1] NCCL INFO comm 0x2 rank 0 nranks 2 cudaDev 1 busId 80 commId 0xb - Init START",
 )
-@rule("duplicate-rank", source="NCCL src/bootstrap.cc, bootstrapRoot.")
-def duplicate_rank(facts: Facts) -> Iterator[Finding]:
+@on_groups
+def duplicate_rank(facts: Facts, group: Group) -> Finding | None:
     """Two processes joined a group with the same rank, which leaves another rank missing for ever."""
-    claims = [(rank, rank.claim.rank) for rank in facts.sync.ranks if rank.claim] if facts.sync else []
-    wrong = [(rank, claimed) for rank, claimed in claims if claimed != rank.rank]
-    if not wrong or not facts.layout:
-        return
-    ranks = [rank for rank, _ in wrong]
-    first, claimed = wrong[0]
-    repeats = facts.layout.protocol.ranks_repeat
-    fix = "Give each worker its own rank: its engine's index x tp + its place in the engine, plus the trainer's offset."
-    yield Finding(
+    # The same process may be in two logs.
+    claims = {(each.host, each.pid, claim.value): (each, claim) for each in group.members if (claim := each.joined_as)}
+    wrong = [(each, claim) for each, claim in claims.values() if group.size and claim.value != each.rank]
+    twice = sorted(rank for rank, times in Counter(rank for *_, rank in claims).items() if times > 1)
+    if not wrong and not twice:
+        return None
+    at_fault, number = [each for each, _ in wrong], wrong[0][1].value if wrong else twice[0]
+    rivals = [claim for _, claim in claims.values() if claim.value == number]
+    fix = "Use tensor parallelism instead of data parallelism." if rivals[0].reason else OWN_RANK.text
+    return Finding(
         severity="error",
-        confidence="proven",
-        title=upper(f"{who([first])} joined as rank {claimed}, which is taken"),
-        cause=f"Rank {claimed} is claimed twice and rank {first.rank} by nobody, so the group never forms. "
-        + (repeats or ""),
-        ranks=numbers(facts, ranks),
-        evidence=[Evidence(rank.name, f"joined as rank {number}") for rank, number in claims if number == claimed][:4],
-        fixes=[Fix("Use tensor parallelism instead of data parallelism." if repeats else fix, side_of(ranks))],
-        check=CHECK_NAME,
+        confidence="proven" if rivals[0].strength == Strength.READ else "likely",
+        title=subject(at_fault[:1], f"joined as rank {number}, which is taken")
+        if wrong
+        else f"Two processes joined one group as rank {number}",
+        cause="Another rank is then claimed by nobody, so the group never forms. "
+        + (rivals[0].reason or "Data-parallel engines that each count their workers from 0 do this."),
+        ranks=ranks_of(at_fault) or twice,
+        evidence=[claim.evidence for claim in rivals[:4]],
+        fixes=[Fix(fix, side_of(at_fault))],
     )
 
 
-@also_on_server(joining.size_differs)
-@also_in_logs(
-    sizes_differ,
-    SIZE_REFUSED,
+@rule(
+    "world-size-mismatch",
+    source="NCCL src/bootstrap.cc, bootstrapRoot.",
+    signs=(SIZE_REFUSED, joining.size_differs),
     example="NCCL WARN Bootstrap Root : mismatch in rank count from procs 3 : 5",
     near_miss="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init START\n"
     "n1:7:7 [0] NCCL INFO comm 0x2 rank 0 nranks 3 cudaDev 0 busId 70 commId 0xb - Init START",
 )
-@also_in_job(sizes_apart)
-@rule("world-size-mismatch", source="NCCL src/bootstrap.cc, bootstrapRoot.")
-def world_size_mismatch(facts: Facts) -> Iterator[Finding]:
+@on_groups
+def world_size_mismatch(facts: Facts, group: Group) -> Finding | None:
     """The ranks disagree on the size of their group, which is the number of workers plus one."""
-    if not facts.sync or not facts.layout or (size := facts.layout.world_size) is None:
-        return
-    wrong = [(rank, rank.claim) for rank in facts.sync.ranks if rank.claim and rank.claim.size != size]
-    if not wrong:
-        return
-    ranks = [rank for rank, _ in wrong]
-    layout = facts.layout
-    yield Finding(
+    claims = {each: claim for each in group.members if group.is_exact and (claim := each.joined_size)}
+    right, by_size = group.size, {claim.value: claim for claim in reversed(claims.values())}
+    wrong = [each for each, claim in claims.items() if right and claim.value != right.value]
+    if right and wrong:
+        title = subject(wrong, f"joined with world size {claims[wrong[0]].value}, not {right.value}")
+        text = f"Give every rank the world size {right.value}; take it from the server's own count."
+        shown, fix = [claims[each] for each in wrong], Fix(text, side_of(wrong))
+    elif len(by_size) > 1:
+        title = f"The ranks of one group give its world size as {listing([str(size) for size in sorted(by_size)])}"
+        shown, fix = [by_size[size] for size in sorted(by_size)], ONE_SIZE
+    else:
+        return None
+    cause = "A rank that counts otherwise than its peers waits for ranks that do not exist."
+    return Finding(
         severity="error",
-        confidence="proven",
-        title=upper(f"{who(ranks)} joined with world size {wrong[0][1].size}, not {size}"),
-        cause=(
-            f"The group has tp {layout.tp} x dp {layout.dp} = {size - 1} workers + 1 trainer = {size} ranks. "
-            "A rank that counts otherwise waits for peers that do not exist."
-        ),
-        ranks=numbers(facts, ranks),
-        evidence=[Evidence(rank.name, f"joined as rank {claim.rank} of {claim.size}") for rank, claim in wrong[:3]],
-        fixes=[Fix(f"Give every rank the world size {size}; take it from the server's own count.", side_of(ranks))],
-        check=CHECK_NAME,
+        confidence="proven" if shown[0].strength == Strength.READ else "likely",
+        title=title,
+        cause=sentences(right.reason if right else "", cause),
+        ranks=ranks_of(wrong),
+        evidence=[claim.evidence for claim in shown[:3]],
+        fixes=[fix],
     )
 
 
@@ -136,12 +141,14 @@ def dtype_mismatch(facts: Facts) -> Iterator[Finding]:
         )
 
 
-@also_in_logs(WRONG_VALUES, example="# Out of bounds values : 12 FAILED", near_miss="# Out of bounds values : 0 OK")
 @rule(
     "wrong-contents",
     source="The rehearsal's comparison of every received byte.",
     depth=Depth.SYMPTOM,
     explains=("rank-failed",),
+    signs=(WRONG_VALUES,),
+    example="# Out of bounds values : 12 FAILED",
+    near_miss="# Out of bounds values : 0 OK",
 )
 def wrong_contents(facts: Facts) -> Iterator[Finding]:
     """A transfer reported success, but the tensor that arrived is not the one that was sent."""

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from ncclcheck.diagnosis.ranks import ending, how_it_died, in_state, numbers, seen, who
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import SIDES, Side
 from ncclcheck.model.probes import COLLECTIVES_CHECK
@@ -12,8 +13,7 @@ from ncclcheck.model.sync import CHECK_NAME
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.nccl.builds import PYNCCL_NOT_LOADED
 from ncclcheck.rules.node.libraries import pip
-from ncclcheck.rules.sides import also_in_logs
-from ncclcheck.rules.sync.wording import how_it_died, in_state, numbers, seen, side_of, who
+from ncclcheck.rules.on_view import side_of
 
 
 @rule("import-failed", source="The rehearsal's first step on each side.")
@@ -24,7 +24,7 @@ def import_failed(facts: Facts) -> Iterator[Finding]:
         return
     first = broken[0]
     python = facts.interpreters[first.side]
-    how = how_it_died(first)
+    how = how_it_died(ending(first))
     lines = first.last_output[-3:]
     if first.failure:
         how, lines = f"raised {first.failure.type}", [f"{first.failure.type}: {first.failure.message}"]
@@ -119,12 +119,13 @@ def torch_missing(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@also_in_logs(
-    PYNCCL_NOT_LOADED,
+@rule(
+    "pynccl-disabled",
+    source="vLLM distributed/device_communicators/pynccl.py.",
+    signs=(PYNCCL_NOT_LOADED,),
     example="ERROR 08-02 18:15:15 [pynccl_wrapper.py:246] Failed to load NCCL library from /opt/libnccl.so. It is",
     near_miss="INFO 08-02 18:15:15 [utils.py:1055] Found nccl from library libnccl.so.2",
 )
-@rule("pynccl-disabled", source="vLLM distributed/device_communicators/pynccl.py.")
 def pynccl_disabled(facts: Facts) -> Iterator[Finding]:
     """vLLM's PyNccl disabled itself. It raises nothing, and its broadcasts send nothing."""
     ranks = [rank for rank in in_state(facts, "failed") if rank.failure and rank.failure.type == "PyNcclDisabled"]

@@ -1,60 +1,58 @@
 """A port or a GPU that the group needs, and that is already taken."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
+from ncclcheck.diagnosis.run import ports
+from ncclcheck.diagnosis.view import Group, Port, Strength
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.layout import Layout
+from ncclcheck.model.launch import CHECK_NAME as LAUNCH
+from ncclcheck.model.layout import Layout, device_list
 from ncclcheck.model.node import Node
-from ncclcheck.model.report import Evidence, Finding, Fix
-from ncclcheck.model.sync import CHECK_NAME
+from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule
-from ncclcheck.rules.job.holders import port_held
+from ncclcheck.rules.joining import joined_by_source
+from ncclcheck.rules.launch.gpus import separate
 from ncclcheck.rules.nccl.groups import gpu_used_twice
 from ncclcheck.rules.nccl.rendezvous import nccl_port_taken, port_taken
-from ncclcheck.rules.server import joining
-from ncclcheck.rules.sides import also_in_job, also_in_logs, also_on_server
+from ncclcheck.rules.on_view import on_groups, ranks_of, sentences
 from ncclcheck.rules.updates.group import same_gpu
 
+MODEST_SHARE = 0.6
+"""A server held to this much of a GPU was probably meant to share it."""
 
-@also_on_server(joining.port_taken)
-@also_in_logs(
-    port_taken,
-    nccl_port_taken,
+
+def _taken(port: Port) -> Finding:
+    fixes = [port.move]
+    if port.holder_pid:
+        fixes.append(Fix("If it is left from an earlier run, end it.", "container", command=f"kill {port.holder_pid}"))
+    elif port.problem.strength > Strength.PREDICTED:
+        text = "See what holds it, and stop that if it is left over."
+        fixes.append(Fix(text, "both", command=f"ss -ltnp sport = :{port.number}"))
+    return Finding(
+        severity="error" if port.stops_the_run else "warning",
+        confidence="proven" if port.problem.strength == Strength.READ else "likely",
+        title=f"Port {port.number} {port.problem.value}",
+        cause=port.problem.reason,
+        ranks=port.ranks,
+        evidence=[port.problem.evidence, *port.evidence],
+        fixes=fixes[::-1] if port.is_left_over else fixes,
+        check=port.check,
+    )
+
+
+@rule(
+    "port-in-use",
+    source="vLLM distributed/utils.py, StatelessProcessGroup.create.",
+    signs=(port_taken, nccl_port_taken),
     example="OSError: [Errno 98] Address already in use",
     near_miss="INFO 08-02 18:15:15 [utils.py:641] Port 29500 is already in use, trying port 29501",
 )
-@also_in_job(port_held)
-@rule("port-in-use", source="vLLM distributed/utils.py, StatelessProcessGroup.create.")
-def port_in_use(facts: Facts) -> Iterator[Finding]:
+def port_in_use(facts: Facts) -> Iterable[Finding]:
     """The port for the group's store cannot be bound.
 
     The rank that hosts the store fails, and the others connect to whoever holds the port and hang.
     """
-    if not facts.sync or not facts.layout or not (conflict := facts.sync.port_conflict):
-        return
-    host = next(rank for rank in facts.sync.ranks if rank.rank == 0)
-    option = facts.layout.protocol.port_option
-    fixes = [Fix("Use another port: --group-port here" + (f", {option} in the job." if option else "."), "trainer")]
-    title = f"Port {conflict.port} cannot be bound: {conflict.error.lower()}"
-    evidence = [Evidence("bind", f"127.0.0.1:{conflict.port}: {conflict.error}")]
-    if conflict.pid:
-        title = f"Port {conflict.port} is taken by pid {conflict.pid} ({conflict.process})"
-        fixes.append(
-            Fix("If that process is left from an earlier run, end it.", "host", command=f"kill {conflict.pid}")
-        )
-    yield Finding(
-        severity="error",
-        confidence="proven",
-        title=title,
-        cause=(
-            f"Rank 0 ({host.name}) must listen there for the group's store. In a real job it fails, "
-            "and the other ranks hang on whatever holds the port. No rank was started."
-        ),
-        ranks=[0],
-        evidence=evidence,
-        fixes=fixes,
-        check=CHECK_NAME,
-    )
+    return joined_by_source(map(_taken, ports(facts)))
 
 
 def _separate_gpus(layout: Layout, node: Node | None) -> list[Fix]:
@@ -75,46 +73,48 @@ def _separate_gpus(layout: Layout, node: Node | None) -> list[Fix]:
     return fixes
 
 
-@also_in_logs(
-    gpu_used_twice,
-    same_gpu,
-    example="NCCL WARN Duplicate GPU detected : rank 2 and rank 0 both on CUDA device 7000",
-    near_miss="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init COMPLETE\n"
-    "n1:8:8 [0] NCCL INFO comm 0x2 rank 1 nranks 2 cudaDev 0 busId 80 commId 0xa - Init COMPLETE",
-)
 @rule(
     "shared-gpu",
     source="NCCL src/init.cc, the duplicate GPU check; TRL scripts/vllm_serve.py.",
     explains=("shared-gpus-overflow",),
+    signs=(gpu_used_twice, same_gpu),
+    example="NCCL WARN Duplicate GPU detected : rank 2 and rank 0 both on CUDA device 7000",
+    near_miss="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init COMPLETE\n"
+    "n1:8:8 [0] NCCL INFO comm 0x2 rank 1 nranks 2 cudaDev 0 busId 80 commId 0xa - Init COMPLETE",
 )
-def shared_gpu(facts: Facts) -> Iterator[Finding]:
+@on_groups
+def shared_gpu(facts: Facts, group: Group) -> Finding | None:
     """The trainer and a worker are on one GPU.
 
     NCCL refuses two ranks of one group on the same GPU, and vLLM leaves the trainer little memory there.
     """
-    layout = facts.layout
-    # A launch that was not rehearsed is judged from its own commands.
-    if not layout or layout.world_size is None or layout.one_gpu or (facts.launch and not facts.sync):
-        return
-    shared = [device for device in layout.trainer_devices if device in layout.server_devices]
-    if not shared:
-        return
-    on_shared = [process for process in layout.processes if process.device == shared[0]]
-    ranks = [process.rank for process in on_shared if process.rank is not None]
-    tried = facts.sync is not None and facts.sync.backend != "gloo"
-    passed = tried and facts.sync is not None and facts.sync.outcome == "passed"
-    refused = len(ranks) > 1 and not passed
-    cause = "vLLM takes most of a GPU's memory, so a trainer beside it is likely to run out."
-    if refused:
-        cause = "NCCL refuses two ranks of one group on the same GPU."
-        cause += "" if tried else " No GPU was used to show it."
-    yield Finding(
-        severity="error" if refused else "warning",
-        confidence="proven" if refused and tried else "likely",
-        title=f"The trainer and the server share GPU {', '.join(map(str, shared))}",
-        cause=cause,
-        ranks=sorted(ranks),
-        evidence=[Evidence("layout", f"{process.name} is on GPU {process.device}") for process in on_shared],
-        fixes=_separate_gpus(layout, facts.node),
-        check=CHECK_NAME,
+    placed = {each: gpus for each in (*group.members, *group.beside) if (gpus := each.gpus)}
+    serving = {(each.host, gpu): each for each in placed if each.side == "server" for gpu in placed[each].value}
+    taken = [(each, gpu) for each in placed if each.side == "trainer" for gpu in placed[each].value]
+    if not (clashes := [(each, gpu) for each, gpu in taken if (each.host, gpu) in serving]):
+        return None
+    trainer, server = clashes[0][0], serving[clashes[0][0].host, clashes[0][1]]
+    strength, share = placed[trainer].strength, server.gpu_share
+    refused = trainer in group.members and group.outcome != "working"
+    if not refused and share and share <= MODEST_SHARE:
+        return None
+    shared = sorted({gpu for each, gpu in clashes if placed[each].strength == strength})
+    which, is_sure = f"GPU{'s' * (len(shared) > 1)} {device_list(shared)}", strength > Strength.ASSUMED
+    if group.check == LAUNCH and facts.launch and facts.launch.server and facts.launch.trainer:
+        fixes = separate(facts.launch, facts.launch.server, facts.launch.trainer)
+    else:
+        fixes = _separate_gpus(facts.layout, facts.node) if facts.layout else []
+    return Finding(
+        severity="error" if is_sure and (refused or share) else "warning",
+        confidence="proven" if refused and strength == Strength.READ else "likely" if is_sure else "possible",
+        title=f"The trainer and the server share {which}" if is_sure else f"The trainer may reach the server's {which}",
+        cause=sentences(
+            "NCCL refuses two ranks of one group on the same GPU." if refused else "",
+            f"The server takes {f'about {share:.0%}' if share else 'most'} of each of its GPUs as it starts.",
+            placed[trainer].reason,
+            group.caveat if refused else "",
+        ),
+        ranks=ranks_of([server, trainer]),
+        evidence=[placed[server].evidence, placed[trainer].evidence],
+        fixes=fixes,
     )

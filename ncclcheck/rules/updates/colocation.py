@@ -8,6 +8,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.context.advice import expandable_segments_off
 from ncclcheck.rules.context.hits import ENGINE_CODE, RAISED, job_exceptions, job_hits
+from ncclcheck.rules.launch import allocator
 from ncclcheck.rules.message import message_rule, quotes
 
 SLEEP_STATE = Signature(
@@ -31,6 +32,7 @@ expandable_sleep = message_rule(
     fixes=[expandable_segments_off(), Fix("Or upgrade vLLM: 0.20.1 turns them off around its own pool.", "server")],
     example="AssertionError: Expandable segments are not compatible with memory pool.",
     near_miss="PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+    signs=(allocator.sleep_expandable_segments,),
 )
 
 sleep_unavailable = message_rule(

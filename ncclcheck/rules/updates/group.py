@@ -9,9 +9,8 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.context.advice import NCCL_DEBUG
 from ncclcheck.rules.context.hits import ends_in, in_a_job, job_exceptions, job_hits
-from ncclcheck.rules.message import message_rule, quotes
+from ncclcheck.rules.message import message_rule, quotes, said
 from ncclcheck.rules.server import joining
-from ncclcheck.rules.sides import also_on_server, said
 from ncclcheck.rules.updates.server import READ_SERVER_LOG, SAME_VERSIONS
 
 DEFAULT_GROUP_PORT = 51216
@@ -87,7 +86,6 @@ out_of_order = message_rule(
 )
 
 
-@also_on_server(joining.nobody_came)
 @rule(
     "sync-group-timeout",
     source="vLLM distributed/utils.py (StatelessProcessGroup.create); TRL generation/vllm_client.py",
@@ -96,6 +94,7 @@ out_of_order = message_rule(
     explains=("store-timeout",),
     example="[c10d] The client socket has timed out after 300000ms while trying to connect to (node-b, 51216).",
     near_miss="[c10d] The client socket has timed out after 300000ms while trying to connect to (node-b, 29500).",
+    signs=(joining.nobody_came,),
 )
 def sync_group_timeout(facts: Facts) -> Iterator[Finding]:
     """The other side never came to the weight-sync group's port. This side's log cannot say why."""
@@ -190,7 +189,6 @@ def communicator_device(facts: Facts) -> Iterator[Finding]:
     )
 
 
-@also_on_server(joining.sglang_failed)
 @rule(
     "sglang-group-failed",
     source="SGLang's weight updater (init_weights_update_group)",
@@ -198,6 +196,7 @@ def communicator_device(facts: Facts) -> Iterator[Finding]:
     signatures=(SGLANG_FAILED,),
     example="[2025-05-02 10:00:00 TP0] Failed to initialize custom process group: the group name is already in use.",
     near_miss="[2025-05-02 10:00:00 TP0] init custom process group: master_address=node-a, master_port=29600",
+    signs=(joining.sglang_failed,),
 )
 def sglang_group_failed(facts: Facts) -> Iterator[Finding]:
     """SGLang could not join the trainer's group."""

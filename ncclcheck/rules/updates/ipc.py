@@ -5,6 +5,7 @@ from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.context.advice import expandable_segments_off
 from ncclcheck.rules.context.hits import ENGINE_CODE, in_a_job, raised_in
+from ncclcheck.rules.launch import allocator
 from ncclcheck.rules.message import message_rule
 
 REBUILD_CODE = r"reductions\.py:(rebuild_cuda_tensor|reduce_tensor)|:_new_shared_cuda|:_share_cuda_"
@@ -36,6 +37,7 @@ expandable_ipc = message_rule(
     when=in_a_job,
     example="RuntimeError: pidfd_getfd: Operation not permitted",
     near_miss="UserWarning: expandable_segments not supported on this platform",
+    signs=(allocator.ipc_expandable_segments,),
 )
 
 other_gpu = message_rule(

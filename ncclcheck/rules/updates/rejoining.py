@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import quote
+from ncclcheck.rules.base import quote, sign
 from ncclcheck.rules.context.hits import in_a_job
 from ncclcheck.rules.context.outcome import source_of
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.server import joining
-from ncclcheck.rules.sides import also_in_logs, also_on_server, log_side
 
 RESTART = Fix("Restart the vLLM server whenever the trainer restarts.", "server")
 CALL = Signature("sync-group-left-open/call", r'"POST /(?P<route>update_named_param|close_communicator)/? HTTP')
 
 
-@log_side(CALL, at_info="In a run that hangs, the server's log of requests shows which call was never made.")
+@sign(CALL, at_info="In a run that hangs, the server's log of requests shows which call was never made.")
 def _opened_again(facts: Facts) -> Iterator[Finding]:
     """The server took weights, was never told to close the group, and stopped at a call to open one."""
     if not facts.logs or not facts.hung:
@@ -56,8 +55,5 @@ already_initialised = message_rule(
     ],
     example="RuntimeError: Weight update group already initialized. Call close_communicator first.",
     near_miss='INFO:     127.0.0.1:40112 - "POST /close_communicator/ HTTP/1.1" 200 OK',
+    signs=(_opened_again, joining.group_left_open),
 )
-already_initialised = also_in_logs(
-    _opened_again, example=already_initialised.example, near_miss=already_initialised.near_miss
-)(already_initialised)
-already_initialised = also_on_server(joining.group_left_open)(already_initialised)

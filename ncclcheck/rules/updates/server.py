@@ -8,10 +8,10 @@ from ncclcheck.rules.context.declaring import traceback
 from ncclcheck.rules.context.everyday import vague_only_in
 from ncclcheck.rules.context.hits import raised_in
 from ncclcheck.rules.context.outcome import source_of
+from ncclcheck.rules.launch import meeting
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.server import joining, reaching
 from ncclcheck.rules.server.common import NATIVE_SERVER
-from ncclcheck.rules.sides import also_on_server
 
 ROUTES = (
     "init_communicator|get_world_size|get_tensor_parallel_size|update_named_param|update_flattened_params"
@@ -77,6 +77,7 @@ unreachable = message_rule(
     at_info="The trainer logs its retries at INFO, and they count only where its log ends with them.",
     example="ConnectionError: The vLLM server can't be reached at http://node-b:8000 after 240.0 seconds.",
     near_miss="Server is not up yet. Retrying in 2.0 seconds...\nServer is up!",
+    signs=(reaching.unreachable,),
 )
 
 proxy = message_rule(
@@ -103,6 +104,7 @@ proxy = message_rule(
     "url: http://0.0.0.0:8000/health/ (Caused by ProxyError('Unable to connect to proxy'))",
     near_miss="requests.exceptions.ProxyError: HTTPSConnectionPool(host='example.com', port=443): Max retries "
     "exceeded with url: /api/models (Caused by ProxyError('Unable to connect to proxy'))",
+    signs=(reaching.behind_proxy,),
 )
 
 route_missing = message_rule(
@@ -127,6 +129,7 @@ route_missing = message_rule(
     at_info=ACCESS_LOG,
     example='INFO:     127.0.0.1:40112 - "GET /get_world_size/ HTTP/1.1" 404 Not Found',
     near_miss='INFO:     127.0.0.1:40112 - "GET /favicon.ico HTTP/1.1" 404 Not Found',
+    signs=(reaching.routes_missing,),
 )
 
 broadcast_skipped = message_rule(
@@ -160,6 +163,7 @@ transfer_off = message_rule(
     explains=("server-route-missing",),
     example="RuntimeError: Weight transfer not configured. Please set weight_transfer_config.",
     near_miss="non-default args: {'weight_transfer_config': WeightTransferConfig(backend='nccl')}",
+    signs=(reaching.transfer_off, meeting.weight_transfer_off),
 )
 
 request_refused = message_rule(
@@ -182,6 +186,7 @@ request_refused = message_rule(
     at_info=ACCESS_LOG,
     example="ValueError: Invalid update_info for NCCLWeightTransferEngine: got an unexpected keyword argument 'packed'",
     near_miss='INFO:     127.0.0.1:40112 - "POST /v1/chat/completions HTTP/1.1" 422 Unprocessable Entity',
+    signs=(joining.fields_refused,),
 )
 
 call_failed = message_rule(
@@ -234,9 +239,3 @@ never_ready = message_rule(
     example="TimeoutError: Unable to reach OpenAI-compatible server in time.",
     near_miss=traceback("EOFError: Ran out of input"),
 )
-
-unreachable = also_on_server(reaching.unreachable)(unreachable)
-proxy = also_on_server(reaching.behind_proxy)(proxy)
-route_missing = also_on_server(reaching.routes_missing)(route_missing)
-transfer_off = also_on_server(reaching.transfer_off)(transfer_off)
-request_refused = also_on_server(joining.fields_refused)(request_refused)

@@ -1,9 +1,9 @@
-"""How the rules speak of a rehearsal's ranks."""
+"""A rehearsal's ranks, and where each is, in words."""
 
 from collections.abc import Sequence
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.report import Evidence, Where, where_of
+from ncclcheck.model.report import Evidence
 from ncclcheck.model.sync import SYNC_GROUP, Rank, Stage, Sync
 
 STAGES: dict[Stage, str] = {
@@ -33,19 +33,6 @@ def numbers(facts: Facts, ranks: Sequence[Rank]) -> list[int]:
     return sorted(rank.rank for rank in ranks if rank.rank is not None)
 
 
-def who(ranks: Sequence[Rank]) -> str:
-    """Such as "rank 3 (worker 3, server side)", for the start of a title when capitalised."""
-    first, *others = ranks
-    one = f"{first.name} ({first.side} side)"
-    if first.rank is not None:
-        one = f"rank {first.rank} ({first.name}, {first.side} side)"
-    return f"{one} and {len(others)} more" if others else one
-
-
-def how_it_died(rank: Rank) -> str:
-    return f"was killed by {rank.signal}" if rank.signal else f"exited with status {rank.exit_code}"
-
-
 def at_stage(rank: Rank, stage: str) -> str:
     """Such as "after the barrier", "in the barrier" or "while closing"."""
     if rank.stage_finished:
@@ -67,7 +54,26 @@ def position(sync: Sync, rank: Rank) -> str:
     return f"{preposition} {tensor}"
 
 
-def _briefly(sync: Sync, rank: Rank) -> str:
+def label(rank: Rank) -> str:
+    """Such as "rank 3 (worker 3, server side)"."""
+    if rank.rank is None:
+        return f"{rank.name} ({rank.side} side)"
+    return f"rank {rank.rank} ({rank.name}, {rank.side} side)"
+
+
+def who(ranks: Sequence[Rank]) -> str:
+    return label(ranks[0]) + (f" and {len(ranks) - 1} more" if ranks[1:] else "")
+
+
+def ending(rank: Rank) -> str:
+    return rank.signal or f"status {rank.exit_code}"
+
+
+def how_it_died(ending: str) -> str:
+    return f"exited with {ending}" if ending.startswith("status") else f"was killed by {ending}"
+
+
+def brief_position(sync: Sync, rank: Rank) -> str:
     """Without the tensor's name, which is long. The title gives the one that matters."""
     return position(sync, rank).replace(f" ({rank.tensor})", "")
 
@@ -75,21 +81,5 @@ def _briefly(sync: Sync, rank: Rank) -> str:
 def seen(sync: Sync, rank: Rank) -> Evidence:
     """A rank's state and innermost frames."""
     state = rank.state if rank.process_state is None else f"{rank.state} (kernel: {rank.process_state})"
-    frames = f", in {' < '.join(rank.stack[:3])}" if rank.stack else f" {_briefly(sync, rank)}"
+    frames = f", in {' < '.join(rank.stack[:3])}" if rank.stack else f" {brief_position(sync, rank)}"
     return Evidence(rank.name, f"pid {rank.pid}, {state}{frames}")
-
-
-def bystanders(sync: Sync, at_fault: Sequence[Rank]) -> list[Evidence]:
-    """One line for the ranks that only wait."""
-    names = {rank.name for rank in at_fault}
-    waiting = [rank for rank in sync.ranks if rank.state == "waiting" and rank.name not in names]
-    if not waiting:
-        return []
-    listed = ", ".join(rank.name for rank in waiting[:8]) + (", ..." if len(waiting) > 8 else "")
-    first = waiting[0]
-    place = _briefly(sync, first)
-    return [Evidence("only waiting", f"{listed}; {first.name} waits {place}" if waiting[1:] else f"{listed}, {place}")]
-
-
-def side_of(ranks: Sequence[Rank]) -> Where:
-    return where_of(rank.side for rank in ranks)
