@@ -12,7 +12,7 @@ from ncclcheck.commands.conclude import counted, make_report, status_of, unteste
 from ncclcheck.commands.left_out import LeftOut
 from ncclcheck.commands.options import Options
 from ncclcheck.commands.report.judging import judge_apart
-from ncclcheck.commands.saved import decode, for_todays_rules
+from ncclcheck.commands.saved import decode, for_todays_rules, todays_checks
 from ncclcheck.commands.trimming import trimmed
 from ncclcheck.logs.inputs import LogInput, open_inputs
 from ncclcheck.logs.reader import read_logs
@@ -24,7 +24,6 @@ from ncclcheck.model.launch import not_judged
 from ncclcheck.model.logs import Logs, Source
 from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.rules.crashed import CHECK_NAME as CRASHED_RULE
 from ncclcheck.rules.judge import judge
 from ncclcheck.rules.merging import merge_runs
 
@@ -114,7 +113,7 @@ def _from_saved(name: str, saved: Report, hung: bool, assume: Mapping[str, str])
     # The facts leave this out, so that no rule can lean on it.
     verdict += re.findall(r"The fault \S+ was injected on purpose\.", saved.verdict)
     verdict += untested(facts) + (untested_on_nodes(facts) if facts.cluster else [])
-    checks = [check for check in saved.checks if check.name != CRASHED_RULE]
+    checks = todays_checks(saved, facts)
     report = make_report("explain", " ".join(verdict), findings, checks, facts, incomplete)
     report.invocations = saved.invocations
     report.comparison = compare_nodes(facts) if facts.cluster else None

@@ -13,9 +13,10 @@ from ncclcheck.logs.streams import Unreadable, describe
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Logs
-from ncclcheck.model.report import SCHEMA, Report
+from ncclcheck.model.report import SCHEMA, Check, Report
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.rules.probes.custom_allreduce import verdicts_now
+from ncclcheck.rules.crashed import CRASHED_RULE
+from ncclcheck.rules.probes.custom_allreduce import summary, verdicts_now
 
 
 class _Head(msgspec.Struct):
@@ -55,6 +56,15 @@ def for_todays_rules(facts: Facts) -> Facts:
     if facts.logs is None:
         return facts
     return replace(facts, logs=replace(facts.logs, hits=_search_again(facts.logs)))
+
+
+def todays_checks(saved: Report, facts: Facts) -> list[Check]:
+    """A check that only sums up verdicts is made again. The others tell what a probe saw."""
+    checks = [check for check in saved.checks if check.name != CRASHED_RULE]
+    if not (facts.custom_allreduce and facts.custom_allreduce.verdicts):
+        return checks
+    fresh = summary(facts.custom_allreduce)
+    return [fresh if check.name == fresh.name else check for check in checks]
 
 
 def _search_again(logs: Logs) -> list[Hit]:

@@ -1,6 +1,5 @@
 """The probe of vLLM's custom allreduce. It reads the installed vLLM, and infers the rest from the other probes."""
 
-from collections import Counter
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from ncclcheck.model.report import Check
 from ncclcheck.model.versions import within
 from ncclcheck.node.child import probe_path
 from ncclcheck.node.query import query
-from ncclcheck.rules.probes.custom_allreduce import DISABLE_FLAG, describe, foresee
+from ncclcheck.rules.probes.custom_allreduce import foresee, summary
 from ncclcheck.trials.patience import import_allowance
 
 USUAL_SIZES = [2, 4, 6, 8]
@@ -46,7 +45,7 @@ def probe_custom_allreduce(options: Options, facts: Facts, on_progress: OnProgre
     for size in [options.tp] if options.tp else [size for size in found.sizes if size <= len(gpus)]:
         groups = [gpus[start : start + size] for start in range(0, len(gpus) - size + 1, size)]
         found.verdicts += [foresee(facts, found, group, installed.get("compiled", True)) for group in groups]
-    return Outcome(_check(found), replace(facts, custom_allreduce=found))
+    return Outcome(summary(found), replace(facts, custom_allreduce=found))
 
 
 def _read_vllm(options: Options, facts: Facts, env: dict[str, str]) -> tuple[dict[str, Any], str | None]:
@@ -56,20 +55,3 @@ def _read_vllm(options: Options, facts: Facts, env: dict[str, str]) -> tuple[dic
     except OSError as error:
         return {}, f"could not start: {error}"
     return answer.last("vllm") or {}, "reading vLLM's files hung" if answer.hung else answer.crash
-
-
-def _check(found: CustomAllreduce) -> Check:
-    sizes: dict[str, Counter[int]] = {}
-    for verdict in found.verdicts:
-        sizes.setdefault(describe(verdict), Counter())[len(verdict.gpus)] += 1
-    groups = Counter(len(verdict.gpus) for verdict in found.verdicts)
-
-    def name(size: int, count: int) -> str:
-        return str(size) if count == groups[size] else f"{size} ({count} of {groups[size]} groups)"
-
-    parts = [f"tp {', '.join(name(*each) for each in counts.items())}: {state}" for state, counts in sizes.items()]
-    unsafe = any(verdict.state == "unsafe" for verdict in found.verdicts)
-    if unsafe:
-        parts.append(f"turn it off with {DISABLE_FLAG}")
-    basis = f"vLLM {found.vllm}" if found.vllm else "a current vLLM, as none is installed"
-    return Check(CUSTOM_ALLREDUCE_CHECK, "failed" if unsafe else "passed", f"{'; '.join(parts)} (inferred for {basis})")

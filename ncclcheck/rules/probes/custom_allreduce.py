@@ -1,11 +1,12 @@
 """Whether vLLM uses its own all-reduce kernel within a tensor-parallel group."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.probes import CUSTOM_ALLREDUCE_CHECK, FAULTS, AllreduceVerdict, CustomAllreduce, OffReason
-from ncclcheck.model.report import Evidence, Finding, Fix
+from ncclcheck.model.report import Check, Evidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.probes.links import claims_p2p, links_among
 
@@ -85,6 +86,23 @@ def describe(verdict: AllreduceVerdict) -> str:
         return f"off, as {REASONS[verdict.reason]}"
     words = {"unsafe": "unsafe, as vLLM would use a path that fails", "unknown": "unknown, as the links were not read"}
     return words.get(verdict.state, verdict.state)
+
+
+def summary(found: CustomAllreduce) -> Check:
+    sizes: dict[str, Counter[int]] = {}
+    for verdict in found.verdicts:
+        sizes.setdefault(describe(verdict), Counter())[len(verdict.gpus)] += 1
+    groups = Counter(len(verdict.gpus) for verdict in found.verdicts)
+
+    def name(size: int, count: int) -> str:
+        return str(size) if count == groups[size] else f"{size} ({count} of {groups[size]} groups)"
+
+    parts = [f"tp {', '.join(name(*each) for each in counts.items())}: {state}" for state, counts in sizes.items()]
+    unsafe = any(verdict.state == "unsafe" for verdict in found.verdicts)
+    if unsafe:
+        parts.append(f"turn it off with {DISABLE_FLAG}")
+    basis = f"vLLM {found.vllm}" if found.vllm else "a current vLLM, as none is installed"
+    return Check(CUSTOM_ALLREDUCE_CHECK, "failed" if unsafe else "passed", f"{'; '.join(parts)} (inferred for {basis})")
 
 
 def turn_off() -> Fix:
