@@ -21,6 +21,7 @@ SHARED_OPTIONS = (
     "timeout",
     "inject",
     "fix_timeout",
+    "min_gbps",
 )
 
 
