@@ -15,7 +15,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Logs
 from ncclcheck.model.report import SCHEMA, Check, Report
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.rules.crashed import CRASHED_RULE
+from ncclcheck.rules.crashed import CHECK_NAME as CRASHED_RULE
 from ncclcheck.rules.probes.custom_allreduce import summary, verdicts_now
 
 
