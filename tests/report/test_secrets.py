@@ -49,6 +49,7 @@ SECRET_PLACES = [
     "Error executing job with overrides: ['+wandb.key={}', 'a=1']",
     "(TaskRunner pid=1)   'api_key':\n(TaskRunner pid=1)       '{}',",
     "api_key:\n  {}",
+    "RuntimeError: bad config {{'api_key':\n'{}',",
     "password: |\n  {}",
     "client_secret: >-\n  {}",
     "    - name: WANDB_API_KEY\n      value: {}",

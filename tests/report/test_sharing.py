@@ -58,6 +58,8 @@ IN_A_FAILURE = [
     "ValueError: cannot grade this\nPRIVATE",
     'ValueError: bad tool call {"name": "search", "arguments": {"q": "PRIVATE address"}}',
     "ValueError: expected <answer> tags, got: <think> PRIVATE has three apples",
+    "ValueError: no boxed answer in: so PRIVATE pays four",
+    "ValueError: Invalid example: PRIVATE and more words",
     "TimeoutError: gave up on sample 12: What did PRIVATE buy?",
     '    model.generate("PRIVATE write a poem")\n' + OOM,
     '    prompt = "PRIVATE"\n' + OOM,
