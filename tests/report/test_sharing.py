@@ -60,7 +60,7 @@ IN_A_FAILURE = [
     "ValueError: expected <answer> tags, got: <think> PRIVATE has three apples",
     "ValueError: no boxed answer in: so PRIVATE pays four",
     "ValueError: Invalid example: PRIVATE and more words",
-    "TimeoutError: gave up on sample 12: What did PRIVATE buy?",
+    "TimeoutError: no result for sample 12: What did PRIVATE buy?",
     '    model.generate("PRIVATE write a poem")\n' + OOM,
     '    prompt = "PRIVATE"\n' + OOM,
     f"{OOM}\n['python', 'a.py', '--system_prompt', 'PRIVATE', '--n', '2'] exits with return code = 1",

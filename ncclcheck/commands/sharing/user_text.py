@@ -19,7 +19,7 @@ _FIELD = lazy.pattern(
     r"""(?P<joint>\\?["']? ?[:=] ?|(?<=\w)\]:? |(?(dashes)(?:["'],)? |(?!)))"""
 )
 _INTRODUCTION = lazy.pattern(
-    r"(?i)(?<!for )\b(?:prompt|completion|question|answer|sample|example|row)s?(?: [^\s:,.]+){0,4}: (?=[a-z]+,? \S+ \S)"
+    r"(?i)\b(?:prompt|completion|question|answer|sample|(?<!for )example|row)s?(?: [^\s:,.]+){0,4}: (?=[a-z]+,? \S+ \S)"
 )
 """Words such as "sample 12 is too long:", before a sentence."""
 _QUOTED = lazy.pattern(r"""(?:(?<!\w)|(?<=\b[bfr]))(\\?["'])((?:(?!\1(?!\w))(?:\\.|.))*)(?:\1|$)""", re.DOTALL)
