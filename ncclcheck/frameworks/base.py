@@ -1,14 +1,15 @@
 """What a framework module declares, and what it is told about the job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
 from msgspec.structs import replace
 
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.reading import Program, Serving
 from ncclcheck.model.errors import UsageError
+from ncclcheck.model.launch import Launch
 from ncclcheck.model.layout import Protocol, Setting, Side
 from ncclcheck.model.versions import release, within
 
@@ -73,6 +74,23 @@ class Choice:
             return version
         self.assume(f"The version of {package} is not known, so {default} is assumed.")
         return default
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commands:
+    """How a framework's commands are recognised and read."""
+
+    programs: tuple[str, ...] = ()
+    """Its executables."""
+    role: Callable[[Program], Side | None]
+    """Which side a program is, if it is this framework's. One that starts both is the trainer."""
+    read_server: Callable[[Program, Choice], Serving] | None = None
+    read_job: Callable[[Program, Serving | None, Choice], Launch]
+    """Reads the trainer's command, beside the server if that has a command of its own."""
+    only_for_training: bool = False
+    """Its server is of no use without a trainer, so any script beside it is taken for one."""
+    for_config: Callable[[str, Collection[str]], list[str] | None] = lambda path, keys: None
+    """The command that runs a config file with these keys."""
 
 
 class Specificity(IntEnum):

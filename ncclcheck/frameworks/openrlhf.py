@@ -5,8 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ncclcheck.frameworks import vllm
-from ncclcheck.frameworks.base import Choice, Framework, example
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.base import Choice, Commands, Framework, example
 from ncclcheck.frameworks.reading import ZERO_STAGES, Program, Serving, Settings, engine_nodes
 from ncclcheck.model.launch import Launch, Number, Server
 from ncclcheck.model.layout import SIDES, Protocol, Setting, Side

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection
 
 from ncclcheck.frameworks import vllm
-from ncclcheck.frameworks.base import ALLOCATOR, FAST_TRANSPORT_SWITCHES, Choice, Framework, example
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.base import ALLOCATOR, FAST_TRANSPORT_SWITCHES, Choice, Commands, Framework, example
 from ncclcheck.frameworks.reading import Program, Serving, Settings
 from ncclcheck.model.launch import Launch, Server, Trainer
 from ncclcheck.model.layout import SIDES, Packing, Protocol, Setting, Side

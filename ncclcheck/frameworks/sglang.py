@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from ncclcheck.frameworks import hf_trainer
-from ncclcheck.frameworks.base import MAX_CONNECTIONS, Choice, Framework, Specificity, example
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.base import MAX_CONNECTIONS, Choice, Commands, Framework, Specificity, example
 from ncclcheck.frameworks.reading import Program, Serving
 from ncclcheck.model.launch import Server
 from ncclcheck.model.layout import MOST_GPUS_PER_NODE, Protocol, Setting, Side

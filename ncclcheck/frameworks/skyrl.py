@@ -7,12 +7,12 @@ from ncclcheck.frameworks.base import (
     FAST_TRANSPORT_SWITCHES,
     GIB,
     Choice,
+    Commands,
     Context,
     Framework,
     example,
     trainer_expandable_segments,
 )
-from ncclcheck.frameworks.commands import Commands
 from ncclcheck.frameworks.reading import Program, Serving, Settings, engine_nodes
 from ncclcheck.model.launch import Launch, Server
 from ncclcheck.model.layout import SIDES, Packing, Protocol, Setting, Side

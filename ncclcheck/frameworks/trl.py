@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection
 
 from ncclcheck.frameworks import hf_trainer, vllm
-from ncclcheck.frameworks.base import Choice, Framework, Specificity, example
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.base import Choice, Commands, Framework, Specificity, example
 from ncclcheck.frameworks.reading import Program, Serving
 from ncclcheck.frameworks.servers import USUAL_GROUP_PORT
 from ncclcheck.model.errors import UsageError

@@ -8,11 +8,11 @@ from ncclcheck.frameworks.base import (
     GIB,
     MAX_CONNECTIONS,
     Choice,
+    Commands,
     Framework,
     example,
     trainer_expandable_segments,
 )
-from ncclcheck.frameworks.commands import Commands
 from ncclcheck.frameworks.reading import Entry, Program, Serving, Settings
 from ncclcheck.model.launch import Launch, Number, Server, TokenCap
 from ncclcheck.model.layout import SIDES, Packing, Protocol, Setting, Side

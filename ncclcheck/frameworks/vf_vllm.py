@@ -1,8 +1,7 @@
 """verifiers' own trainer, with its `vf-vllm` server."""
 
 from ncclcheck.frameworks import hf_trainer, vllm
-from ncclcheck.frameworks.base import Choice, Framework, Specificity, example
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.base import Choice, Commands, Framework, Specificity, example
 from ncclcheck.frameworks.reading import Program, Serving
 from ncclcheck.model.launch import Launch
 from ncclcheck.model.layout import Protocol, Side

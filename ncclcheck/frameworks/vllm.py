@@ -4,8 +4,7 @@ import math
 from typing import Literal
 
 from ncclcheck.frameworks import hf_trainer
-from ncclcheck.frameworks.base import GIB, Choice, Context, Framework, Specificity, example
-from ncclcheck.frameworks.commands import Commands
+from ncclcheck.frameworks.base import GIB, Choice, Commands, Context, Framework, Specificity, example
 from ncclcheck.frameworks.reading import Program, Serving
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.launch import Server
