@@ -1,7 +1,7 @@
 """The run as its logs show it: by NCCL's own lines, and by the stacks that faulthandler or py-spy wrote."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ncclcheck.diagnosis.trouble import NCCL_ERROR, in_trouble, users_logs, version_of
 from ncclcheck.diagnosis.view import Adapter, Group, Outcome, Process, Standstill, State, Strength, Value
@@ -55,6 +55,15 @@ def _add_settings(logged: dict[Process, LoggedProcess], silence_shows: tuple[str
                 process.settings[CUMEM] = Value(CUMEM_BY_TRANSPORT[kind], Strength.READ, _quote(place))
 
 
+def _one_of_each_kind(processes: Iterable[LoggedProcess]) -> Iterable[LoggedProcess]:
+    """Thousands of ranks log the same, and those after the first can show no difference."""
+    kinds: dict[object, LoggedProcess] = {}
+    for each in processes:
+        program = each.source, each.side, each.label
+        kinds.setdefault((*program, each.nccl_version, each.network, *each.settings.items(), *each.transports), each)
+    return kinds.values()
+
+
 def _unfinished(logs: Logs) -> list[list[Member]]:
     """The members of each group that has an id and never formed. NCCL_COMM_ID gives every group the same id."""
     groups: dict[str, list[Member]] = defaultdict(list)
@@ -74,7 +83,7 @@ def _groups(facts: Facts) -> Iterator[Group]:
     # Without an id, a group's membership is a guess.
     for group in logs.communicators:
         if group.id and not any(member.collectives > 1 for member in group.members):
-            logged = {_process(each): each for each in map(logs.process, group.members)}
+            logged = {_process(each): each for each in _one_of_each_kind(map(logs.process, group.members))}
             connected = all(member.complete or member.transports for member in group.members)
             _add_settings(logged, (CUMEM, *ALWAYS_READ) if connected else (CUMEM,))
             outcome: Outcome = "formed" if any(member.complete for member in group.members) else "failed"

@@ -128,10 +128,8 @@ def setting_mismatch(facts: Facts, group: Group) -> Finding | None:
     shown = own or {name: found for name, found in differing.items() if found.strength >= Strength.HAD}
     if not shown or group.outcome == "healthy":
         return None
-    strength, values = (
-        max(each.strength for each in shown.values()),
-        [v for each in shown.values() for v in each.values],
-    )
+    strength = max(found.strength for found in shown.values())
+    values = [each for found in shown.values() for each in found.values]
     is_error = _is_to_blame(group, strength)
     who = "The trainer and the server" if all(each.by_side for each in shown.values()) else "The ranks of one group"
     given = {name: next((each.value for each in found.values if each.value), None) for name, found in shown.items()}
