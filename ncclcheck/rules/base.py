@@ -42,6 +42,16 @@ class Scope(enum.IntEnum):
     """The same, and only if no other rule has found an error."""
 
 
+class Timing(enum.Enum):
+    """When the lines that a rule quotes were written."""
+
+    AT_FAILURE = enum.auto()
+    AFTERWARDS = enum.auto()
+    """By the kernel, a scheduler or a monitor, which may report after the failure's consequences."""
+    BEFORE_HANG = enum.auto()
+    """They show where a log stops. Such a line is no failure, and an idle process printed it long before."""
+
+
 @dataclass(frozen=True)
 class Sign:
     """One more way in which a rule's fault shows, such as a message in a log."""
@@ -76,6 +86,7 @@ class Rule:
     """Why a line logged below WARNING can be its error. Without a reason such a line is none."""
     signs: tuple[Sign, ...] = ()
     """The other ways in which its fault shows. `joining.py` makes one answer of them all."""
+    timing: Timing = Timing.AT_FAILURE
 
     @property
     def description(self) -> str:
@@ -95,13 +106,14 @@ def rule(
     scope: Scope = Scope.SPECIFIC,
     at_info: str = "",
     signs: tuple[Sign | Judge, ...] = (),
+    timing: Timing = Timing.AT_FAILURE,
 ) -> Callable[[Judge], Rule]:
     """Make a rule of a pure function. The catalogue finds it in any module of this package."""
     others = tuple(each if isinstance(each, Sign) else Sign(each) for each in signs)
     signatures += tuple(signature for each in others for signature in each.signatures)
 
     def declare(judge: Judge) -> Rule:
-        return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info, others)
+        return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info, others, timing)
 
     return declare
 

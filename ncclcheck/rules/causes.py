@@ -6,7 +6,7 @@ from typing import get_args
 from ncclcheck.model.logs import Event, Exit, LoggedException, NcclWarning
 from ncclcheck.model.report import Confidence, Finding, Severity
 from ncclcheck.model.words import count
-from ncclcheck.rules.base import Depth, Scope, quote
+from ncclcheck.rules.base import Depth, Scope, Timing, quote
 from ncclcheck.rules.edges import Basis, Case, Edge, arrange
 from ncclcheck.rules.timeline import (
     SAME_MOMENT,
@@ -20,30 +20,8 @@ from ncclcheck.rules.timeline import (
     zone_corrected,
 )
 
-POSTMORTEMS = frozenset(
-    {
-        "host-out-of-memory",
-        "pod-storage-exceeded",
-        "slurm-ended-job",
-        "killed",
-        "native-crash",
-        "lost-gpu",
-        "gpu-memory-errors",
-        "nvlink-down",
-        "driver-hangs",
-        "xid-reported",
-        "smi-shows-error",
-        "iommu-blocked-gpu",
-        "desync-report",
-        "ras-process-gone",
-        "ras-rank-behind",
-    }
-)
-"""Rules that read what the kernel, a scheduler or a monitor says after the failure."""
 POSTMORTEM_SECONDS = 60.0
 """torchrun gives the other ranks 30 s to end before it says which one failed."""
-HANGS = ("silent-hang", "hang-on-first-transfer")
-"""Rules that quote where a log stops. That line is no failure, and an idle process printed it long before."""
 
 
 def arrange_run(cases: list[Case], timeline: Timeline) -> list[Finding]:
@@ -138,7 +116,7 @@ class _Run:
             return None
         if cause.moment and cause.moment is effect.moment:
             return "Both quote the same failure."
-        if effect.rule.depth > Depth.SYMPTOM or effect.rule.id in HANGS:
+        if effect.rule.depth > Depth.SYMPTOM or effect.rule.timing == Timing.BEFORE_HANG:
             return "It is what a failure elsewhere leaves behind, and nothing shows that it came first."
         is_vaguer = cause.rule.depth < effect.rule.depth or effect.rule.scope == Scope.CATCH_ALL
         if effect.rule.depth < Depth.SYMPTOM or not is_vaguer:
@@ -181,7 +159,7 @@ def _can_follow(cause: Case, effect: Case) -> bool:
 
 
 def _is_postmortem(case: Case) -> bool:
-    if case.moment is None or case.rule.id not in POSTMORTEMS:
+    if case.moment is None or case.rule.timing != Timing.AFTERWARDS:
         return isinstance(case.moment, Exit)
     # Its line may have been read as the end of the launcher's exception above it.
     return not is_raised(case.moment) or quote(case.moment.place) not in case.finding.evidence

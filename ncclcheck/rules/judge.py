@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Logs
 from ncclcheck.model.report import Finding
-from ncclcheck.rules.base import Depth, Rule, Scope, Sign
+from ncclcheck.rules.base import Depth, Rule, Scope, Sign, Timing
 from ncclcheck.rules.catalogue import all_rules, rules_for
-from ncclcheck.rules.causes import HANGS, arrange_run
+from ncclcheck.rules.causes import arrange_run
 from ncclcheck.rules.context.hits import under_ray
 from ncclcheck.rules.crashed import crash_note
 from ncclcheck.rules.done import drop_what_ran
@@ -37,8 +37,9 @@ def judge(facts: Facts) -> list[Finding]:
         avoid_together(facts.node, found)
     for finding in found:
         finding.check = finding.check or _check_of(finding, facts)
-        is_timed = finding.severity != "note" and finding.check is None and finding.id not in HANGS
-        cases.append(Case(finding, rules[finding.id], timeline.moment(finding) if is_timed else None))
+        rule = rules[finding.id]
+        is_timed = finding.severity != "note" and finding.check is None and rule.timing != Timing.BEFORE_HANG
+        cases.append(Case(finding, rule, timeline.moment(finding) if is_timed else None))
     findings = arrange_run(cases, timeline)
     apply_searches(facts.fix_searches or [], findings)
     on_ray = under_ray(facts)

@@ -8,9 +8,8 @@ from ncclcheck.model.job import JOB_CHECK
 from ncclcheck.model.probes import COLLECTIVES_CHECK, P2P_CHECK
 from ncclcheck.model.report import Finding, Severity
 from ncclcheck.model.sync import CHECK_NAME as SYNC_CHECK
-from ncclcheck.rules.base import Depth, Rule
+from ncclcheck.rules.base import Depth, Rule, Timing
 from ncclcheck.rules.catalogue import all_rules
-from ncclcheck.rules.causes import HANGS
 from ncclcheck.rules.crashed import is_crash
 from ncclcheck.rules.done import drop_what_ran
 from ncclcheck.rules.edges import Basis, Case, Edge, Relation, arrange
@@ -87,7 +86,8 @@ def _across_sources(cause: Case, effect: Case) -> Edge | None:
 def _is_stall(case: Case) -> bool:
     """Ranks waited, or a call between them failed, and it does not say why."""
     is_waiting = case.rule.depth == Depth.WAITING or case.finding.check == JOB_CHECK
-    return not case.names_cause and (is_waiting or case.rule.id in (*HANGS, *UNEXPLAINED_CALLS))
+    is_hang = case.rule.timing == Timing.BEFORE_HANG
+    return not case.names_cause and (is_waiting or is_hang or case.rule.id in UNEXPLAINED_CALLS)
 
 
 def _stops_ranks(case: Case) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Signature
 from ncclcheck.model.report import Confidence, Evidence, Finding, Fix, Severity
-from ncclcheck.rules.base import Depth, Judge, Rule, Scope, Sign, quote, rule
+from ncclcheck.rules.base import Depth, Judge, Rule, Scope, Sign, Timing, quote, rule
 
 MOST_QUOTES = 3
 LONGEST_VALUE = 200
@@ -102,6 +102,7 @@ def message_rule(
     scope: Scope = Scope.SPECIFIC,
     at_info: str = "",
     signs: tuple[Sign | Judge, ...] = (),
+    timing: Timing = Timing.AT_FAILURE,
 ) -> Rule:
     """A rule whose own judge is `said`."""
     blames = depth < Depth.WAITING
@@ -128,4 +129,5 @@ def message_rule(
         scope=scope,
         at_info=at_info,
         signs=signs,
+        timing=timing,
     )(own.judge)

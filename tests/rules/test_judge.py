@@ -12,9 +12,8 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Place
 from ncclcheck.model.report import Finding
 from ncclcheck.render.terminal import render_terminal
-from ncclcheck.rules.base import Depth
+from ncclcheck.rules.base import Depth, Timing
 from ncclcheck.rules.catalogue import all_rules, all_signatures
-from ncclcheck.rules.causes import HANGS, POSTMORTEMS
 from ncclcheck.rules.judge import judge
 from ncclcheck.rules.merging import UNEXPLAINED_CALLS, merge_nodes
 from ncclcheck.rules.timeline import Timeline, clock_lead
@@ -22,6 +21,7 @@ from tests.explain.support import CHILD_FAILED, DISK_FULL, PEER_CLOSED, errors, 
 from tests.rules.judging import findings_for
 
 RULES = all_rules()
+POSTMORTEMS = {id for id, rule in RULES.items() if rule.timing == Timing.AFTERWARDS}
 NCCL_FAILURE = (
     "n1:7:7 [0] transport/net.cc:100 NCCL WARN something new and unknown\n"
     "RuntimeError: NCCL error: unhandled system error\n"
@@ -60,7 +60,7 @@ def test_the_properties_cover_most_rules():
 
 
 def test_the_rules_that_the_judge_names_exist():
-    assert {*HANGS, *POSTMORTEMS, *UNEXPLAINED_CALLS} <= set(RULES)
+    assert set(UNEXPLAINED_CALLS) <= set(RULES)
 
 
 @pytest.mark.parametrize("layout", ["other file", "same file", "same file, no clocks"])

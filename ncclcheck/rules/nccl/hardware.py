@@ -7,7 +7,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.node import XID_REPORT
 from ncclcheck.model.report import Finding, Fix, Severity
-from ncclcheck.rules.base import Depth, rule, sign
+from ncclcheck.rules.base import Depth, Timing, rule, sign
 from ncclcheck.rules.message import live_hits, message_rule, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import DIAG, cuda_says, finding, not_info, reported
@@ -118,6 +118,7 @@ def firmware_stuck(facts: Facts) -> Iterator[Finding]:
     source="NVIDIA open-gpu-kernel-modules, src/common/sdk/nvidia/inc/nverror.h",
     depth=Depth.SYMPTOM,
     signatures=XIDS,
+    timing=Timing.AFTERWARDS,
     example="NVRM: Xid (PCI:0000:07:00): 31, pid=7, name=python, Ch 00000008, MMU Fault: faulted @ 0x7f00_7dbecc00",
     near_miss="NVRM: loading NVIDIA UNIX x86_64 Kernel Module  570.86.15",
 )
@@ -158,6 +159,7 @@ smi_shows_error = message_rule(
     fixes=[advice.DOCTOR, Fix("Look for Xid errors in the kernel log.", "host", command="sudo dmesg | grep -i xid")],
     severity="warning",
     confidence="possible",
+    timing=Timing.AFTERWARDS,
     example="|ERR!   40C    P0   ERR! / 400W |      0MiB / 81920MiB |      0%      Default |",
     near_miss="npm ERR! code ENOENT",
 )
@@ -171,6 +173,7 @@ iommu_fault = message_rule(
     title="The IOMMU blocks transfers between the GPUs",
     cause="CUDA still reports P2P, so NCCL uses it, and then hangs or gets wrong data.",
     fixes=[advice.P2P_OFF, Fix("Ask your provider to boot with iommu=pt or amd_iommu=off, and ACS off.", "host")],
+    timing=Timing.AFTERWARDS,
     example="[ 4711.000001] nvidia 0000:41:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000f address=0x1000]",
     near_miss="[ 4711.000001] xhci_hcd 0000:05:00.3: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000f address=0x1000]",
 )

@@ -9,7 +9,7 @@ from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Place
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, quote, rule
+from ncclcheck.rules.base import Depth, Scope, Timing, quote, rule
 from ncclcheck.rules.message import message_rule, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import cuda_says, hosts, spans_nodes
@@ -29,6 +29,7 @@ def _made_progress(group: Communicator) -> bool:
 @rule(
     "hang-on-first-transfer",
     source="NCCL's troubleshooting guide (GPU Direct, PCI Access Control Services)",
+    timing=Timing.BEFORE_HANG,
     depth=Depth.SYMPTOM,
 )
 def hang_on_first_transfer(facts: Facts) -> Iterator[Finding]:

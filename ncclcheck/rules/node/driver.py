@@ -7,7 +7,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Node
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.versions import release
-from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.base import Depth, Timing, rule
 from ncclcheck.rules.nccl.driver import (
     ACCESS_LOST,
     CUDA_WILL_NOT_START,
@@ -184,6 +184,7 @@ def _unexplained(node: Node) -> Diagnosis:
     depth=Depth.MACHINE,
     explains=("too-few-gpus",),
     signs=(firmware_stuck, recent_xids("stuck firmware", FIRMWARE, "driver")),
+    timing=Timing.AFTERWARDS,
     example="NVRM: Xid (PCI:0000:07:00): 119, pid=7, name=python, Timeout waiting for RPC from GSP!",
     near_miss="NVRM: Xid (PCI:0000:07:00): 13, pid=119, name=python, Graphics Exception",
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Gpu, Node
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.base import Depth, Timing, rule
 from ncclcheck.rules.nccl.hardware import (
     FELL_OFF,
     NVLINK,
@@ -32,6 +32,7 @@ MOST_LINK_ERRORS_PER_SECOND = 100
     depth=Depth.MACHINE,
     explains=("driver-broken", "driver-hangs", "too-few-gpus", "nvlink-down", "rank-failed", "collectives-failed"),
     signs=(gpu_lost, recent_xids("a loss of the bus", FELL_OFF, "gpus")),
+    timing=Timing.AFTERWARDS,
     example="NVRM: Xid (PCI:0000:07:00): 79, pid=7, GPU has fallen off the bus.",
     near_miss="NVRM: Xid (PCI:0000:79:00): 43, pid=79, name=python, Ch 00000008",
 )
@@ -66,6 +67,7 @@ def lost_gpu(facts: Facts) -> Iterator[Finding]:
     "gpu-memory-errors",
     source="nvml.h (nvmlDeviceGetTotalEccErrors, nvmlDeviceGetRemappedRows)",
     signs=(memory_errors, recent_xids("an uncorrectable memory error", (*UNCORRECTED, *REMAP_FAILED), "gpus")),
+    timing=Timing.AFTERWARDS,
     example="RuntimeError: CUDA error: uncorrectable ECC error encountered",
     near_miss="frame #3: clone + 0x44 (0x7f007dbecc00 in /lib/libc.so.6)",
 )
@@ -147,6 +149,7 @@ def pcie_narrow(facts: Facts) -> Iterator[Finding]:
     "nvlink-down",
     source="nvml.h (nvmlDeviceGetNvLinkState, NVML_FI_DEV_NVLINK_*); DCGM's NVLink health watch",
     signs=(nvlink_failed, PEER_MEMORY_FAULT, recent_xids("an NVLink fault", NVLINK, "topology", NVLINK_ERROR.pattern)),
+    timing=Timing.AFTERWARDS,
     example="RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution",
     near_miss="n1:7:7 [0] NCCL INFO P2P is disabled between connected GPUs 0 and 1.",
 )

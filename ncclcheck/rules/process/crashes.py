@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ncclcheck.model.logs import Exit, Hit, Logs, Signature
 from ncclcheck.model.report import Confidence, Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
 from ncclcheck.rules.context.advice import NCCL_DEBUG
 from ncclcheck.rules.context.declaring import on_logs
 from ncclcheck.rules.context.names import side_of
@@ -94,6 +94,7 @@ def _division(logs: Logs, ends: list[Exit]) -> Finding:
     depth=Depth.SYMPTOM,
     scope=Scope.GENERAL,
     signatures=(NATIVE_FRAME, SAID_SEGFAULT),
+    timing=Timing.AFTERWARDS,
     example=torchrun_failed(-11),
     near_miss=torchrun_failed(2),
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, LoggedException, Logs, Member, Place
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, quote, rule
+from ncclcheck.rules.base import Depth, Scope, Timing, quote, rule
 from ncclcheck.rules.context.advice import LOOK_AT_IT_LIVE, NCCL_DEBUG
 from ncclcheck.rules.context.declaring import traceback
 from ncclcheck.rules.context.names import rank_names
@@ -117,6 +117,7 @@ def _stop(logs: Logs, last_lines: list[Place]) -> tuple[str, str, list[Fix]]:
 @rule(
     "silent-hang",
     source=SOURCE,
+    timing=Timing.BEFORE_HANG,
     depth=Depth.AFTERMATH,
     scope=Scope.CATCH_ALL,
     explains=("terminated", "hangup", "slurm-ended-job", "process-exited", "launcher-summary"),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import FlightGroup, Hit, Logs, RankProgress, Signature
 from ncclcheck.model.report import Evidence, Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
 from ncclcheck.rules.context.advice import LOOK_AT_IT_LIVE
 from ncclcheck.rules.context.declaring import on_logs
 from ncclcheck.rules.context.names import rank_names
@@ -172,6 +172,7 @@ def _listed_after(hit: Hit) -> list[int]:
     depth=Depth.WAITING,
     scope=Scope.GENERAL,
     signatures=(RAS_GONE,),
+    timing=Timing.AFTERWARDS,
     example="#0-0 (27a079b828ff1a75) INCOMPLETE\n  Missing communicator data from 1 rank\n"
     "  Rank 3 -- GPU 3 managed by process 74 on node 192.0.2.1\n",
     near_miss="Communicators... (0.00s)\n    0         1         1         8         8         8   RUNNING      OK\n",
@@ -199,6 +200,7 @@ def ras_process_gone(logs: Logs) -> Iterator[Finding]:
     depth=Depth.WAITING,
     scope=Scope.GENERAL,
     signatures=(RAS_COUNT,),
+    timing=Timing.AFTERWARDS,
     example="#0-0 (27a079b828ff1a75) MISMATCH\n  Communicator ranks have different AllReduce operation counts\n"
     "  7 ranks have launched up to operation 912\n"
     "  Rank 5 has launched up to operation 911 -- GPU 5 managed by process 76 on node 192.0.2.1\n",

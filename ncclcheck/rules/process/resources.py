@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
 from ncclcheck.rules.context.declaring import general, on_logs, traceback
 from ncclcheck.rules.context.outcome import is_fatal
 from ncclcheck.rules.message import message_rule, quotes
@@ -54,6 +54,7 @@ def _was_refused(logs: Logs, hit: Hit) -> bool:
     "and LSF: Not checked against the source.",
     scope=Scope.GENERAL,
     signatures=(KERNEL, SUPERVISOR, REFUSED),
+    timing=Timing.AFTERWARDS,
     example="slurmstepd: error: Detected 1 oom_kill event in StepId=81.0. Some of the step tasks were OOM Killed.\n",
     near_miss="Set RAY_memory_monitor_refresh_ms=0 to turn the OOM killer off.\n",
 )

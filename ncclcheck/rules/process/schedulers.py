@@ -3,7 +3,7 @@
 import re
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.base import Depth, Scope
+from ncclcheck.rules.base import Depth, Scope, Timing
 from ncclcheck.rules.context.outcome import near_the_end
 from ncclcheck.rules.message import message_rule
 
@@ -30,6 +30,7 @@ slurm_ended_job = message_rule(
         IF_SILENT,
         Fix("After a node failure, submit again with --exclude for that node.", "host"),
     ],
+    timing=Timing.AFTERWARDS,
     example="slurmstepd: error: *** JOB 81 ON node-a CANCELLED AT 2025-05-01T10:00:00 DUE TO TIME LIMIT ***\n",
     near_miss="#SBATCH --time=04:00:00  # or it is CANCELLED DUE TO TIME LIMIT\n",
 )
@@ -105,6 +106,7 @@ pod_evicted = message_rule(
         Fix("Put the output folder, HF_HOME and RAY_TMPDIR on a persistent volume.", "container"),
         Fix("Or raise the pod's ephemeral-storage, or the emptyDir's sizeLimit.", "container"),
     ],
+    timing=Timing.AFTERWARDS,
     example="Message: The node was low on resource: ephemeral-storage.\n",
     near_miss="ephemeral-storage: 100Gi\n",
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ncclcheck.model.logs import Event, Exit, Logs, Signature
 from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
 from ncclcheck.rules.context.advice import NCCL_DEBUG
 from ncclcheck.rules.context.declaring import on_logs
 from ncclcheck.rules.context.names import rank_names, side_of
@@ -61,6 +61,7 @@ def torchrun_failed(code: int) -> str:
     depth=Depth.SYMPTOM,
     scope=Scope.GENERAL,
     signatures=(WORKER_KILLED, SAID_KILLED),
+    timing=Timing.AFTERWARDS,
     example=torchrun_failed(-9),
     near_miss=torchrun_failed(1),
 )

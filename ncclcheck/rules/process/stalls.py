@@ -3,7 +3,7 @@
 import re
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.base import Depth
+from ncclcheck.rules.base import Depth, Timing
 from ncclcheck.rules.context.advice import LOOK_AT_IT_LIVE
 from ncclcheck.rules.context.declaring import general, traceback
 from ncclcheck.rules.message import message_rule
@@ -65,6 +65,7 @@ desync_report = general(
         title="Rank {ranks} did not join the collective that timed out",
         cause="The others only waited. It was stuck or busy elsewhere, had died, or is out of step.",
         fixes=[SAME_CALLS, LONGER, LOOK_AT_IT_LIVE],
+        timing=Timing.AFTERWARDS,
         example=" - [3] finished collective #11, but didn't join collective #12 (count from 1)\n",
         near_miss="[0, 1, 2] joined but didn't finish collective #12 (count from 1)\n",
     )
