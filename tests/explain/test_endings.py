@@ -33,8 +33,11 @@ def test_an_unknown_prefix_is_learnt_from_a_traceback(prefix):
     assert [each.text for each in found.evidence] == [each.text for each in plain.evidence]
 
 
-def test_the_level_in_an_unknown_prefix_counts():
-    assert answer(text(CRASH, "WARNING@{}|x.py| ")) == []
+def test_the_level_in_an_unknown_prefix_counts_unless_it_stands_before_a_crash():
+    caught = [CRASH[0], *CRASH[3:]]
+    assert answer(text(caught)) != []
+    assert answer(text(caught, "WARNING@{}|x.py| ")) == []
+    assert answer(text(CRASH, "WARNING@{}|x.py| ")) == answer(text(CRASH))
 
 
 def test_a_traceback_of_the_models_own_code_teaches_no_prefix():

@@ -53,6 +53,7 @@ def test_no_example_logged_at_info_is_an_error_without_a_reason():
     prefixes = [prefix.format(quiet) for prefix, quiet, _ in FORMATS.values()]
     examples = [rule.example for rule in RULES.values() if rule.example and "NCCL WARN" not in rule.example]
     assert len(examples) > 500
+    excused = {id for id, rule in RULES.items() if any(way.at_info for way in (rule, *rule.signs))}
     wrong = {}
     for number, example in enumerate(examples):
         prefix = prefixes[number % len(prefixes)]
@@ -60,7 +61,7 @@ def test_no_example_logged_at_info_is_an_error_without_a_reason():
         lines = [strip_prefixes(line)[0] for line in example.splitlines() if "Traceback (most" not in line]
         text = "".join(f"{prefix}{line}\n" for line in lines)
         found = judge(Facts(logs=read_logs([LogInput.from_bytes("run.log", text.encode())], all_signatures())))
-        if unexcused := [id for id in errors(found) if not RULES[id].at_info]:
+        if unexcused := [id for id in errors(found) if id not in excused]:
             wrong[text] = unexcused
     assert wrong == {}
 
