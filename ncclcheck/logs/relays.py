@@ -50,7 +50,8 @@ def _loggers_of(lines: Iterable[str]) -> set[_Logger]:
     """Of the records that hold one line each."""
     short = (line for line in itertools.islice(lines, _LINES_PER_CHUNK) if len(line) < _LONGEST)
     records = (pieces(0, line) for line in short if not re.search(VLLM_PREFIX, line))
-    return {_logger(record[0].fields) for record in records if len(record) == 1 and "level" in record[0].fields}
+    single = (record[0] for record in records if record and all("glued" in each.fields for each in record[1:]))
+    return {_logger(piece.fields) for piece in single if "level" in piece.fields}
 
 
 def _before_record(line: str) -> _Logger:

@@ -128,6 +128,11 @@ def test_ranks_and_steps_are_read_behind_such_a_logger(prefix):
     assert (found.id, found.ranks) == ("disk-full", [1])
 
 
+def test_words_after_the_level_hide_no_crash():
+    crash = relayed("INFO 2026-12-25 17:16:38 +0000 pool0-0 ", (RECORDED / "fragmentation.log").read_text())
+    assert errors(findings_for(crash)) == ["oom-fragmentation"]
+
+
 def test_json_records_hide_a_traceback_only_if_one_record_holds_it():
     def records(*messages):
         return "".join(json.dumps({"levelname": "INFO", "message": each}) + "\n" for each in messages)
