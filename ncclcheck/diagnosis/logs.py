@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from ncclcheck.diagnosis.trouble import NCCL_ERROR, in_trouble, users_logs, version_of
 from ncclcheck.diagnosis.view import Adapter, Group, Outcome, Process, Standstill, State, Strength, Value
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Frame, LoggedProcess, Logs, Member, Place, StackDump
-from ncclcheck.model.report import Evidence
+from ncclcheck.model.logs import Frame, LoggedProcess, Logs, Member, StackDump
+from ncclcheck.model.report import Evidence, quote
 from ncclcheck.model.settings import CUMEM, MUST_AGREE
 from ncclcheck.model.versions import within
 from ncclcheck.model.waits import place_text, site, telling_thread, wait_of
@@ -16,10 +16,6 @@ from ncclcheck.model.waits import place_text, site, telling_thread, wait_of
 ALWAYS_READ = ("NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE")
 CUMEM_BY_TRANSPORT = {"P2P/IPC": "0", "P2P/CUMEM": "1"}
 HELPERS = ("_worker_loop", "launch_agent", "simple_launcher", "sigkill_handler")
-
-
-def _quote(place: Place) -> Evidence:
-    return Evidence(place.source, place.text, place.line)
 
 
 def _process(logged: LoggedProcess, strength: Strength = Strength.HAD) -> Process:
@@ -31,8 +27,8 @@ def _process(logged: LoggedProcess, strength: Strength = Strength.HAD) -> Proces
 
 def _member(logs: Logs, member: Member) -> Process:
     process = _process(logs.process(member))
-    process.joined_as = Value(member.rank, Strength.HAD, _quote(member.place))
-    process.joined_size = Value(member.size, Strength.READ, _quote(member.place))
+    process.joined_as = Value(member.rank, Strength.HAD, quote(member.place))
+    process.joined_size = Value(member.size, Strength.READ, quote(member.place))
     return process
 
 
@@ -52,7 +48,7 @@ def _add_settings(logged: dict[Process, LoggedProcess], silence_shows: tuple[str
     if {kind for _, kind, _ in links} >= CUMEM_BY_TRANSPORT.keys():
         for process, kind, place in links:
             if kind in CUMEM_BY_TRANSPORT:
-                process.settings[CUMEM] = Value(CUMEM_BY_TRANSPORT[kind], Strength.READ, _quote(place))
+                process.settings[CUMEM] = Value(CUMEM_BY_TRANSPORT[kind], Strength.READ, quote(place))
 
 
 def _one_of_each_kind(processes: Iterable[LoggedProcess]) -> Iterable[LoggedProcess]:
@@ -111,8 +107,8 @@ def _unformed(facts: Facts) -> Iterator[Standstill]:
     if missing:
         caveat = "If the missing ranks write to a log that was not given, they may have joined there."
         found = Standstill({}, None, is_hang=True, caveat=caveat, is_forming=True)
-        found.states = {_member(logs, each): Value("waiting", Strength.READ, _quote(each.place)) for each in waiting}
-        found.missing = Value(missing, Strength.PREDICTED, _quote(waiting[0].place))
+        found.states = {_member(logs, each): Value("waiting", Strength.READ, quote(each.place)) for each in waiting}
+        found.missing = Value(missing, Strength.PREDICTED, quote(waiting[0].place))
         yield found
 
 

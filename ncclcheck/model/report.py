@@ -11,6 +11,7 @@ from ncclcheck.model.comparison import Comparison
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Edit
 from ncclcheck.model.layout import Side
+from ncclcheck.model.logs import Place
 
 SCHEMA = 1
 
@@ -32,6 +33,10 @@ class Evidence(Struct, frozen=True):
     source: str
     text: str
     line: int | None = None
+
+
+def quote(place: Place) -> Evidence:
+    return Evidence(place.source, place.text, place.line)
 
 
 class Fix(Struct):

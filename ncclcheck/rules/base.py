@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Place, Signature
-from ncclcheck.model.report import Evidence, Finding
+from ncclcheck.model.logs import Signature
+from ncclcheck.model.report import Finding
 
 Judge = Callable[[Facts], Iterable[Finding]]
 
@@ -116,7 +116,3 @@ def rule(
         return Rule(id, judge, source, depth, signatures, explains, example, near_miss, scope, at_info, others, timing)
 
     return declare
-
-
-def quote(place: Place) -> Evidence:
-    return Evidence(place.source, place.text, place.line)

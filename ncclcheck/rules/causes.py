@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ncclcheck.model.logs import Event, Exit, LoggedException, NcclWarning
-from ncclcheck.model.report import Confidence, Finding, Severity
+from ncclcheck.model.report import Confidence, Finding, Severity, quote
 from ncclcheck.model.words import count
-from ncclcheck.rules.base import Depth, Scope, Timing, quote
+from ncclcheck.rules.base import Depth, Scope, Timing
 from ncclcheck.rules.edges import Basis, Case, Edge, arrange
 from ncclcheck.rules.timeline import (
     SAME_MOMENT,

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, Signature
-from ncclcheck.model.report import Confidence, Evidence, Finding, Fix, Severity
-from ncclcheck.rules.base import Depth, Judge, Rule, Scope, Sign, Timing, quote, rule
+from ncclcheck.model.report import Confidence, Evidence, Finding, Fix, Severity, quote
+from ncclcheck.rules.base import Depth, Judge, Rule, Scope, Sign, Timing, rule
 
 MOST_QUOTES = 3
 LONGEST_VALUE = 200

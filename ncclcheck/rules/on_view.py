@@ -1,6 +1,7 @@
 """Declares a judge of one part of the view of the run, and names the processes in it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -51,7 +52,12 @@ def subject(processes: Sequence[Process], singular: str, plural: str | None = No
     return upper(f"{names(processes)} {plural or singular}")
 
 
-def ranks_of(processes: Sequence[Process | JobProcess]) -> list[int]:
+class _Ranked(Protocol):
+    @property
+    def rank(self) -> int | None: ...
+
+
+def ranks_of(processes: Sequence[_Ranked]) -> list[int]:
     return sorted({process.rank for process in processes if process.rank is not None})
 
 

@@ -10,8 +10,8 @@ from ncclcheck.commands.explain import explain_inputs
 from ncclcheck.commands.inspect.command import inspect
 from ncclcheck.commands.options import OnProgress, Options, no_progress
 from ncclcheck.commands.report.excerpts import excerpts, original_error
-from ncclcheck.commands.report.judging import has_users_logs
 from ncclcheck.commands.saved import load
+from ncclcheck.diagnosis.trouble import users_logs
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.model.bug_report import BugReport
 from ncclcheck.model.facts import Facts
@@ -45,7 +45,7 @@ def report(
         machine = saved
     else:
         machine = doctor(options, on_progress, quick=quick or saved is not None)
-        if saved and has_users_logs(saved.facts) and not explained:
+        if saved and users_logs(saved.facts) and not explained:
             explained = saved
         elif saved:
             machine = _with_earlier(machine, saved)
@@ -57,7 +57,7 @@ def report(
         sources[JOB] = running
         facts.job = running.facts.job
     if explained:
-        if facts.logs and not has_users_logs(facts):
+        if facts.logs and not users_logs(facts):
             details.probe_logs = facts.logs
         facts.logs, facts.hung = explained.facts.logs, explained.facts.hung
         sources[LOGS] = explained
@@ -105,7 +105,7 @@ def _verdict(sources: dict[str, Report], findings: list[Finding]) -> str:
 def _with_earlier(machine: Report, saved: Report) -> Report:
     """Adds a run that read no machine. The user's logs in it give way to those on the command line."""
     parts = {name: part for name in Facts.__struct_fields__ if (part := getattr(saved.facts, name))}
-    if has_users_logs(saved.facts):
+    if users_logs(saved.facts):
         del parts["logs"]
     return replace(
         machine,

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ncclcheck.commands.saved import for_todays_rules
+from ncclcheck.diagnosis.trouble import users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Finding
 from ncclcheck.rules.judge import judge
@@ -15,12 +16,7 @@ def judge_apart(facts: Facts) -> list[Finding]:
         return judge(facts)
     sources = [judge(Facts(job=facts.job))] if facts.job else []
     machine = replace(facts, job=None)
-    if has_users_logs(facts):
+    if users_logs(facts):
         sources.append(judge(Facts(logs=facts.logs, hung=facts.hung, assumed=facts.assumed)))
         machine = for_todays_rules(replace(machine, logs=facts.bug_report.probe_logs, hung=False))
     return merge_sources(facts, *sources, judge(machine))
-
-
-def has_users_logs(facts: Facts) -> bool:
-    """And not what our probes printed."""
-    return facts.logs is not None and not any(source.check for source in facts.logs.sources)

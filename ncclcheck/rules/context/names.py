@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 from ncclcheck.model.logs import Event, LoggedException, Logs
-from ncclcheck.model.report import Where
+from ncclcheck.model.report import Where, where_of
 from ncclcheck.model.words import listing
 
 MOST_RANKS_NAMED = 8
 
 
 def side_of(logs: Logs, events: Sequence[Event]) -> Where:
-    sides = {event.side if isinstance(event, LoggedException) else logs.process(event).side for event in events}
-    return (sides.pop() if len(sides) == 1 else None) or "both"
+    return where_of(event.side if isinstance(event, LoggedException) else logs.process(event).side for event in events)
 
 
 def rank_names(ranks: Sequence[int]) -> str:

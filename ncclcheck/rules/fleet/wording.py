@@ -27,9 +27,9 @@ def node_facts(facts: Facts) -> dict[str, Facts]:
     return {names[member.rank]: member.facts for member in facts.cluster.nodes if member.facts}
 
 
-def some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
+def some_of(names: Sequence[str]) -> str:
     """Such as "a and b", or "a, b, c and 5 more"."""
-    return listing(names, most)
+    return listing(names, MOST_NAMED)
 
 
 def described(reading: Reading) -> Evidence:

@@ -5,9 +5,9 @@ from statistics import median
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
-from ncclcheck.model.report import Finding, Fix
+from ncclcheck.model.report import Finding, Fix, quote
 from ncclcheck.model.words import size, upper
-from ncclcheck.rules.base import quote, rule
+from ncclcheck.rules.base import rule
 from ncclcheck.rules.job.growth import EXPANDABLE, GIB, SMALLER_LOGITS
 
 TORCH = "PyTorch torch/cuda/memory.py: memory_allocated and memory_reserved."

@@ -10,6 +10,7 @@ from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.words import count, duration, listing, size
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.job.trend import Trend, classify
+from ncclcheck.rules.on_view import ranks_of
 
 CHECK = "gpu-memory"
 GIB = 1 << 30
@@ -88,10 +89,6 @@ def _fills(job: Job, growing: list[tuple[Series, Trend]]) -> str:
     return f"At this rate GPU {min(times)[1]} fills in about {duration(min(times)[0])}." if times else ""
 
 
-def _ranks(series: list[Series]) -> list[int]:
-    return sorted({each.rank for each in series if each.rank is not None})
-
-
 @rule("memory-growing", source=NVML)
 def memory_growing(facts: Facts) -> Iterator[Finding]:
     """GPU memory grew while it was watched, steadily or in steps.
@@ -125,7 +122,7 @@ def memory_growing(facts: Facts) -> Iterator[Finding]:
             confidence="likely" if repeats else "possible",
             title=f"Memory grows {how}: {listing([series.name for series in members], MOST_NAMED)}",
             cause=" ".join(filter(None, cause)),
-            ranks=_ranks(members),
+            ranks=ranks_of(members),
             evidence=[Evidence(series.name, summary(series, trend)) for series, trend in growing],
             fixes=fixes,
             check=CHECK,
@@ -155,7 +152,7 @@ def memory_uneven(facts: Facts) -> Iterator[Finding]:
             cause="A rank's cache keeps what its longest batch needed, and rank 0 may also gather weights."
             if side
             else "Whose GPUs these are is not known. A trainer's and a server's rightly differ.",
-            ranks=_ranks(above),
+            ranks=ranks_of(above),
             evidence=[Evidence(each.name, f"peak {size(max(each.used_bytes))}") for each in above],
             fixes=[EVEN_BATCHES] if side == "trainer" else [],
             check=CHECK,

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs, version_of
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
-from ncclcheck.model.report import Finding, Fix
+from ncclcheck.model.report import Finding, Fix, quote
 from ncclcheck.model.versions import within
 from ncclcheck.model.words import listing
-from ncclcheck.rules.base import quote, rule, sign
+from ncclcheck.rules.base import rule, sign
 from ncclcheck.rules.message import live_hits, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import cuda_says, finding, not_info

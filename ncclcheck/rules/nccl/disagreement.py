@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs, version_of
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
-from ncclcheck.model.report import Finding, Fix
+from ncclcheck.model.report import Finding, Fix, quote
 from ncclcheck.model.settings import CUMEM, MUST_AGREE
 from ncclcheck.model.versions import within
 from ncclcheck.model.words import listing
-from ncclcheck.rules.base import Sign, quote, sign
+from ncclcheck.rules.base import Sign, sign
 from ncclcheck.rules.message import MOST_QUOTES, live_hits, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.groups import SYNC_CALL, is_weight_sync

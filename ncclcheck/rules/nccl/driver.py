@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import quote, sign
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import sign
 from ncclcheck.rules.message import live_hits, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import cuda_says, finding, not_a_warning

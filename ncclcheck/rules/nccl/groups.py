@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ncclcheck.diagnosis.trouble import users_logs, version_of
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Logs, Signature
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import quote, rule, sign
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import rule, sign
 from ncclcheck.rules.message import live_hits, said
 from ncclcheck.rules.nccl.reading import finding
 

@@ -8,6 +8,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule, sign
+from ncclcheck.rules.context.hits import raised_in
 from ncclcheck.rules.message import live_hits, message_rule, quotes
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import finding
@@ -160,8 +161,7 @@ def gloo_cannot_connect(facts: Facts) -> Iterator[Finding]:
 
 def _is_listening(facts: Facts, hit: Hit) -> bool:
     """A connection fails in the same words when it has no local port or address family."""
-    error = facts.logs.exception_of(hit) if facts.logs else None
-    return users_logs(facts) is not None and not (error and error.passes_through("connect|urllib|requests"))
+    return users_logs(facts) is not None and not raised_in(facts, hit, "connect|urllib|requests")
 
 
 address_not_local = message_rule(

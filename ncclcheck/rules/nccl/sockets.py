@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, quote, rule
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.message import live_hits, message_rule, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import finding, hosts, not_info, run_failed

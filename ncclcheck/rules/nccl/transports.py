@@ -8,8 +8,8 @@ from ncclcheck.diagnosis.logs import missing_ranks
 from ncclcheck.diagnosis.trouble import TROUBLE, in_trouble, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Place
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, Timing, quote, rule
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
 from ncclcheck.rules.message import message_rule, said
 from ncclcheck.rules.nccl import advice
 from ncclcheck.rules.nccl.reading import cuda_says, hosts, spans_nodes

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.report import Confidence, Finding, Fix
-from ncclcheck.rules.base import Depth, Rule, quote
+from ncclcheck.model.report import Confidence, Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Rule
 from ncclcheck.rules.context.terms import Terms, terms_for
 from ncclcheck.rules.oom.diagnosis import SIGNATURES, Diagnosis, Kind, diagnose, much_unused
 from ncclcheck.rules.oom.report import GIB, Report, arithmetic

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
-from ncclcheck.model.report import Evidence, Finding, Fix
+from ncclcheck.model.report import Evidence, Finding, Fix, quote
 from ncclcheck.model.words import size
-from ncclcheck.rules.base import quote, rule
+from ncclcheck.rules.base import rule
 from ncclcheck.rules.nccl.advice import LARGER_SHM
 from ncclcheck.rules.node.limits import CLEAR_SHM
 

@@ -6,6 +6,7 @@ from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Scope
 from ncclcheck.rules.context.declaring import general, traceback
 from ncclcheck.rules.context.everyday import not_outlived
+from ncclcheck.rules.context.hits import raised_in
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.process.watchdog import SAME_CALLS, TRANSPORT
 
@@ -97,9 +98,7 @@ shapes_unfit = message_rule(
 
 
 def _in_object_collective(facts: Facts, hit: Hit) -> bool:
-    error = facts.logs.exception_of(hit) if facts.logs else None
-    calls = r"distributed_c10d\.py:(?:\w*gather_object|\w+_object_list|_tensor_to_object)"
-    return error is not None and error.passes_through(calls)
+    return raised_in(facts, hit, r"distributed_c10d\.py:(?:\w*gather_object|\w+_object_list|_tensor_to_object)")
 
 
 object_garbled = message_rule(

@@ -11,7 +11,8 @@ from ncclcheck.rules.context.declaring import on_logs
 from ncclcheck.rules.context.names import side_of
 from ncclcheck.rules.context.outcome import near_the_end
 from ncclcheck.rules.message import message_rule, quotes
-from ncclcheck.rules.process.signals import TORCHRUN, ended_ranks, first_ends, torchrun_failed, victim
+from ncclcheck.rules.on_view import ranks_of
+from ncclcheck.rules.process.signals import TORCHRUN, first_ends, torchrun_failed, victim
 
 # A frame as gdb, UCX, Open MPI, Ray and vLLM print it.
 NATIVE_FRAME = Signature(
@@ -68,7 +69,7 @@ def _finding(
         confidence=confidence,
         title=f"{victim(ends)} crashed in {where} with {ends[0].signal}",
         cause=cause,
-        ranks=ended_ranks(ends),
+        ranks=ranks_of(ends),
         evidence=quotes([*ends[:2], *frames]),
         fixes=[Fix(fix.text, side if fix.where == "both" else fix.where, fix.env, cost=fix.cost) for fix in fixes],
     )

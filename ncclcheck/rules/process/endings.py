@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ncclcheck.model.logs import Logs, Place, Source
-from ncclcheck.model.report import Evidence, Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, quote, rule
+from ncclcheck.model.report import Evidence, Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.context.declaring import on_logs, traceback
 from ncclcheck.rules.context.names import side_of
 from ncclcheck.rules.context.outcome import LAST_LINES

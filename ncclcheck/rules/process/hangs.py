@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, LoggedException, Logs, Member, Place
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, Timing, quote, rule
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
 from ncclcheck.rules.context.advice import LOOK_AT_IT_LIVE, NCCL_DEBUG
 from ncclcheck.rules.context.declaring import traceback
 from ncclcheck.rules.context.names import rank_names

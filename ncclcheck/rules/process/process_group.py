@@ -5,6 +5,7 @@ from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.context.declaring import general, traceback
 from ncclcheck.rules.context.everyday import not_outlived
+from ncclcheck.rules.context.hits import raised_in
 from ncclcheck.rules.context.outcome import is_fatal, near_the_end
 from ncclcheck.rules.message import message_rule
 
@@ -12,8 +13,7 @@ USE_A_LAUNCHER = Fix("Start the script with torchrun, accelerate launch or deeps
 
 
 def _in_multiprocessing(facts: Facts, hit: Hit) -> bool:
-    error = facts.logs.exception_of(hit) if facts.logs else None
-    return error is not None and error.passes_through(r"multiprocess(?:ing)?/reduction\.py")
+    return raised_in(facts, hit, r"multiprocess(?:ing)?/reduction\.py")
 
 
 no_launcher = general(

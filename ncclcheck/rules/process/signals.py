@@ -9,6 +9,7 @@ from ncclcheck.rules.context.advice import NCCL_DEBUG
 from ncclcheck.rules.context.declaring import on_logs
 from ncclcheck.rules.context.names import rank_names, side_of
 from ncclcheck.rules.message import quotes
+from ncclcheck.rules.on_view import ranks_of
 from ncclcheck.rules.process.resources import LESS_HOST_MEMORY, MORE_HOST_MEMORY
 
 TORCHRUN = "PyTorch torch/distributed/elastic/multiprocessing/api.py."
@@ -40,12 +41,8 @@ def _may_be_clean_up(end: Exit) -> bool:
     return end.signal == "SIGTERM" and end.reporter in ("itself", "vllm")
 
 
-def ended_ranks(ends: list[Exit]) -> list[int]:
-    return sorted({end.rank for end in ends if end.rank is not None})
-
-
 def victim(ends: list[Exit]) -> str:
-    if ranks := ended_ranks(ends):
+    if ranks := ranks_of(ends):
         return rank_names(ranks).capitalize()
     local_rank = ends[0].local_rank if ends else None
     return "A process" if local_rank is None else f"Local rank {local_rank}"
@@ -80,7 +77,7 @@ def killed(logs: Logs) -> Iterator[Finding]:
             title=f"{victim(ends)} got SIGKILL, most likely from the OOM killer",
             cause="SIGKILL leaves no traceback. The kernel sends it when host memory or the container's limit runs "
             "out, which is not GPU memory. A scheduler or a person can send it too.",
-            ranks=ended_ranks(ends),
+            ranks=ranks_of(ends),
             evidence=quotes(events),
             fixes=[
                 Fix("Confirm it on that machine.", "container", command=confirm),
@@ -176,7 +173,7 @@ def process_exited(logs: Logs) -> Iterator[Finding]:
         confidence="unknown",
         title=f"{victim([first])} {how}",
         cause=cause,
-        ranks=ended_ranks([first]),
+        ranks=ranks_of([first]),
         evidence=quotes([first]),
         fixes=[
             Fix(

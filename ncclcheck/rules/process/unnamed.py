@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from ncclcheck.model.logs import Event, LoggedException, Logs, NcclWarning
-from ncclcheck.model.report import Evidence, Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, quote, rule
+from ncclcheck.model.report import Evidence, Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.context.advice import NCCL_DEBUG
 from ncclcheck.rules.context.declaring import on_logs, traceback
 from ncclcheck.rules.context.names import side_of, who

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ncclcheck.model.logs import Hit, Logs, Signature
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, Scope, quote, rule
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.context.advice import LOOK_AT_IT_LIVE
 from ncclcheck.rules.context.declaring import on_logs
 from ncclcheck.rules.context.names import rank_names, side_of

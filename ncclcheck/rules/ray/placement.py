@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import Depth, quote, rule
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.context.everyday import not_outlived
 from ncclcheck.rules.context.hits import STOPPED_WAITING, job_hits, stopped_at
 from ncclcheck.rules.launch import gpus

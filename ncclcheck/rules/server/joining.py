@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.report import Confidence, Evidence, Finding, Fix
+from ncclcheck.model.report import Confidence, Evidence, Finding, Fix, quote
 from ncclcheck.model.server import CLOSE_CHECK, JOIN_CHECK, SERVER_CHECK, Join, Reply
-from ncclcheck.rules.base import Depth, quote, rule
+from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.server.common import READ_LOG, RESTART, seen
 
 GROUP_EXISTS = r"already (been created|initialized)"

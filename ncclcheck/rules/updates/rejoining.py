@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
-from ncclcheck.model.report import Finding, Fix
-from ncclcheck.rules.base import quote, sign
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import sign
 from ncclcheck.rules.context.hits import in_a_job
 from ncclcheck.rules.context.outcome import source_of
 from ncclcheck.rules.message import message_rule
