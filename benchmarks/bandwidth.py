@@ -17,9 +17,9 @@ import torch
 import torch.distributed as dist
 from timing import NCCLCHECK
 
-from ncclcheck.commands.rehearsal import CPU_BYTES
-from ncclcheck.commands.weights import load_weights
 from ncclcheck.memory.shapes import shrink
+from ncclcheck.memory.weights.load import load_weights
+from ncclcheck.probing.sync.rehearsal import CPU_BYTES
 
 ROUNDS = 9
 WEIGHTS = shrink(load_weights(None), CPU_BYTES)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from ncclcheck.commands.cluster.report import cluster_report
-from ncclcheck.commands.privacy import local_redactor
-from ncclcheck.render.terminal import render_terminal
-from tests.fleet.clusters import TWO_SCREENS, pair_in_rounds, troubled
+from ncclcheck.cluster.results.report import cluster_report
+from ncclcheck.reporting.privacy import local_redactor
+from ncclcheck.reporting.render.terminal import render_terminal
+from tests.cluster.clusters import TWO_SCREENS, pair_in_rounds, troubled
 
 COUNTS = (128, 256, 512)
 MOST_SECONDS = 5.0

@@ -11,7 +11,7 @@ from ncclcheck.model.report import Report
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ncclcheck.commands.options import Options
+    from ncclcheck.model.options import Options
 
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
 
@@ -90,7 +90,7 @@ def plan(
 
 def inspect(pids: Sequence[int] = (), *, duration: float | None = None, group_port: int | None = None) -> Report:
     """What is the running job waiting for?"""
-    from ncclcheck.commands.inspect.command import inspect
+    from ncclcheck.commands.inspect import inspect
 
     return _without_secrets(inspect(pids, seconds=duration, group_port=group_port))
 
@@ -99,9 +99,9 @@ def report(
     logs: Paths = (), *, quick: bool = False, hung: bool = False, redact: bool = True, **keywords: Unpack[Keywords]
 ) -> Report:
     """The logs' findings and the machine's, redacted. No file is written."""
-    from ncclcheck.commands.privacy import sharing_redactor
-    from ncclcheck.commands.report.command import report
-    from ncclcheck.commands.report.logs import learn_from, rereadable
+    from ncclcheck.commands.report import report
+    from ncclcheck.reporting.bug_report.logs import learn_from, rereadable
+    from ncclcheck.reporting.privacy import sharing_redactor
 
     redactor = sharing_redactor(stand_ins=redact)
     with rereadable(_listed(logs)) as opened:
@@ -115,7 +115,7 @@ def _listed(paths: Paths) -> list[str]:
 
 
 def _options(keywords: Keywords) -> Options:
-    from ncclcheck.commands.options import Options
+    from ncclcheck.model.options import Options
 
     if unknown := keywords.keys() - Keywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -124,6 +124,6 @@ def _options(keywords: Keywords) -> Options:
 
 
 def _without_secrets(made: Report) -> Report:
-    from ncclcheck.commands.privacy import local_redactor
+    from ncclcheck.reporting.privacy import local_redactor
 
     return local_redactor(stand_ins=False).report(made)

@@ -16,11 +16,11 @@ import os
 from array import array
 from typing import Any
 
-from kit import launcher, sides
-from kit.backend import Buffer
-from kit.group import LOOPBACK, Group
-from kit.steps import Rehearsal
-from kit.transfer import WrongContents
+from runtime import launcher, sides
+from runtime.backend import Buffer
+from runtime.group import LOOPBACK, Group
+from runtime.steps import Rehearsal
+from runtime.transfer import WrongContents
 
 GROUP = "collectives"
 OPERATIONS = ("all-reduce", "broadcast")

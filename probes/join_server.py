@@ -21,11 +21,11 @@ import threading
 import time
 from datetime import timedelta
 
-from kit import launcher, pickled_id
-from kit.backend_libnccl import LibncclBackend
-from kit.events import Events
-from kit.group import resolve_names_from_files_only
-from kit.tcp_store import POLL_SECONDS, TcpStoreClient
+from runtime import launcher, pickled_id
+from runtime.backend_libnccl import LibncclBackend
+from runtime.events import Events
+from runtime.group import resolve_names_from_files_only
+from runtime.tcp_store import POLL_SECONDS, TcpStoreClient
 
 
 class IdExchange:

@@ -22,13 +22,13 @@ import subprocess
 import sys
 from typing import Any
 
-from kit import cases, launcher
-from kit.backend import Backend
-from kit.backend_loading import load_backend
-from kit.cuda_driver import Cuda
-from kit.cuda_vmm import Vmm
-from kit.events import Events
-from kit.imports import importing
+from runtime import cases, launcher
+from runtime.backend import Backend
+from runtime.backend_loading import load_backend
+from runtime.cuda_driver import Cuda
+from runtime.cuda_vmm import Vmm
+from runtime.events import Events
+from runtime.imports import importing
 
 METHODS = ("ipc", "cumem", "torch")
 SIZE = 2 << 20

@@ -17,9 +17,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int
 
-from kit import cases, launcher
-from kit.cuda_driver import Cuda, CudaError
-from kit.events import Events
+from runtime import cases, launcher
+from runtime.cuda_driver import Cuda, CudaError
+from runtime.events import Events
 
 VERIFIED_BYTES = 4 << 20
 MOST_BYTES = 64 << 20

@@ -15,8 +15,8 @@ from __future__ import annotations
 
 import json
 
-from kit import launcher, sides
-from kit.steps import Rehearsal
+from runtime import launcher, sides
+from runtime.steps import Rehearsal
 
 
 def main() -> int:

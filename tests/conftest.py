@@ -31,4 +31,4 @@ def rules_may_not_crash(monkeypatch):
     def raise_again(rule_id, error):
         raise error
 
-    monkeypatch.setattr("ncclcheck.rules.judge.crash_note", raise_again)
+    monkeypatch.setattr("ncclcheck.diagnosis.judging.judge.crash_note", raise_again)

@@ -34,7 +34,7 @@ TRAINER = (
 def folder(tmp_path, tiny_model):
     """Holds every file that the manual's commands name."""
     log = all_rules()["cumem-mismatch"].example
-    saved = (ROOT / "tests/report/saved/simulated-repro.json").read_text()
+    saved = (ROOT / "tests/reporting/saved/simulated-repro.json").read_text()
     files = {"server.sh": SERVER, "train.sh": TRAINER, "run.sh": SERVER + TRAINER, "accelerate.yaml": ""}
     files |= dict.fromkeys(["server.log", "trainer.log", "logs/server.log", ".cache/torch/server.log"], log)
     files |= dict.fromkeys(["run.json", "report.json", "good.json", "bad.json"], saved)
@@ -54,7 +54,7 @@ def test_every_command_is_shown():
 def test_a_shown_command_runs(command, on_launcher, folder):
     name, *words = shlex.split(command.partition(" '<'")[0].replace("~", str(folder)))
     if on_launcher or any(word in NEEDS_OTHERS for word in words):
-        # tests/cluster, tests/fleet and tests/against run these; here their flags must parse.
+        # tests/cluster and tests/server run these; here their flags must parse.
         assert cli.commands[name].make_context(name, words).params
         return
     # On the CPU a real model is shrunk; on a simulated GPU nothing imports torch.

@@ -7,8 +7,8 @@ from click.core import ParameterSource
 
 from ncclcheck.cli.flags import bundle
 from ncclcheck.cli.streams import say
-from ncclcheck.commands.options import OnProgress, Options
 from ncclcheck.model.errors import UsageError
+from ncclcheck.model.options import OnProgress, Options
 from ncclcheck.model.report import Report
 
 ONLY_FOR_REHEARSALS = (
@@ -24,7 +24,7 @@ against_flags = bundle(
 
 
 def run_against(url: str | None, join: bool, yes: bool, options: Options, on_progress: OnProgress) -> Report:
-    from ncclcheck.commands.against.command import against
+    from ncclcheck.commands.against import against
 
     if url is None:
         raise UsageError(f"{'--join' if join else '--yes'} needs --against URL, the server to join.")

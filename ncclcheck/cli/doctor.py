@@ -6,9 +6,9 @@ import click
 
 from ncclcheck.cli import flags, nodes
 from ncclcheck.cli.output import reports
-from ncclcheck.commands.cluster.job import Job
-from ncclcheck.commands.options import OnProgress, Options
+from ncclcheck.cluster.job import Job
 from ncclcheck.model.errors import UsageError
+from ncclcheck.model.options import OnProgress, Options
 from ncclcheck.model.report import Report
 
 

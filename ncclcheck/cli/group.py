@@ -11,9 +11,9 @@ from ncclcheck.cli.report import report
 from ncclcheck.cli.repro import repro
 from ncclcheck.cli.rules import rules
 from ncclcheck.cli.streams import say
-from ncclcheck.commands.privacy import local_redactor
 from ncclcheck.model.errors import UsageError
-from ncclcheck.render.text import inert
+from ncclcheck.reporting.privacy import local_redactor
+from ncclcheck.reporting.render.text import inert
 from ncclcheck.version import VERSION
 
 BAD_USAGE = 2

@@ -4,9 +4,9 @@ import click
 
 from ncclcheck.cli import flags, values
 from ncclcheck.cli.output import reports
-from ncclcheck.commands.options import OnProgress
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.job import HANG_SECONDS
+from ncclcheck.model.options import OnProgress
 from ncclcheck.model.report import Report
 
 
@@ -49,8 +49,8 @@ def inspect(
     Reads this user's trainer and inference processes, or each PID and its descendants, and says who waits for whom.
     The job is not paused, signalled or connected to.
     """
-    from ncclcheck.commands.inspect.command import inspect
-    from ncclcheck.commands.inspect.watch import watch_memory
+    from ncclcheck.commands.inspect import inspect
+    from ncclcheck.commands.inspect_watch import watch_memory
 
     if watch:
         return watch_memory(pids, duration, model, on_progress)

@@ -8,9 +8,9 @@ from typing import NoReturn
 import click
 
 from ncclcheck.cli import flags, values
-from ncclcheck.commands.cluster.job import JOIN_SECONDS, Job, Place
-from ncclcheck.commands.options import OnProgress
+from ncclcheck.cluster.job import JOIN_SECONDS, Job, Place
 from ncclcheck.model.errors import UsageError
+from ncclcheck.model.options import OnProgress
 from ncclcheck.model.report import Report
 
 Meet = tuple[str | None, int | None]
@@ -52,7 +52,7 @@ def own_place(meet: Meet | None) -> Place | None:
     """None outside a launcher. A launcher's extra processes on a node end here."""
     place = None
     if any(name in os.environ for name in LAUNCHER_VARIABLES):
-        from ncclcheck.commands.cluster.launchers import find_place
+        from ncclcheck.cluster.launchers import find_place
 
         place = find_place(os.environ, meet, on_terminal=any(map(os.isatty, range(3))))
     if place is None and meet:
@@ -66,13 +66,13 @@ def on_every_node(
     place: Place | None, job: Job, on_progress: OnProgress, alone: Callable[[], Report], ray: str | None = None
 ) -> Report:
     if ray is not None:
-        from ncclcheck.commands.cluster.ray_cluster import run_with_ray
+        from ncclcheck.cluster.ray.run import run_with_ray
 
         if place and place.count > 1:
             raise UsageError("--ray reaches every node by itself. Run it once, without torchrun or srun.")
         return run_with_ray(ray, job, on_progress)
     if place and place.count > 1:
-        from ncclcheck.commands.cluster.run import run_node
+        from ncclcheck.cluster.run import run_node
 
         return run_node(place, job, on_progress) or _leave_quietly()
     report = alone()

@@ -16,12 +16,12 @@ from msgspec import Struct
 from ncclcheck.cli.files import check_is_no_input, check_replaceable, check_writable, whole_file
 from ncclcheck.cli.flags import bundle
 from ncclcheck.cli.streams import say, show
-from ncclcheck.commands.privacy import local_redactor, sharing_redactor
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.report import Report
-from ncclcheck.render.json import render_json
-from ncclcheck.render.redaction.redactor import Redactor
-from ncclcheck.render.text import inert, replacements
+from ncclcheck.reporting.privacy import local_redactor, sharing_redactor
+from ncclcheck.reporting.redaction.redactor import Redactor
+from ncclcheck.reporting.render.json import render_json
+from ncclcheck.reporting.render.text import inert, replacements
 
 if TYPE_CHECKING:
     from ncclcheck.logs.inputs import LogInput
@@ -90,7 +90,7 @@ class Output(Struct, frozen=True):
                     check_replaceable(self.path)  # The file may have appeared while the probes ran.
                 with whole_file(self.path) as file:
                     if self.form == "zip":
-                        from ncclcheck.commands.report.archive import write_archive
+                        from ncclcheck.reporting.bug_report.archive import write_archive
 
                         write_archive(file, safe, logs, redactor)
                     else:
@@ -110,10 +110,10 @@ class Output(Struct, frozen=True):
         if form == "json":
             return render_json(report)
         if form == "markdown":
-            from ncclcheck.render.markdown import render_markdown
+            from ncclcheck.reporting.render.markdown import render_markdown
 
             return render_markdown(report)
-        from ncclcheck.render.terminal import render_terminal
+        from ncclcheck.reporting.render.terminal import render_terminal
 
         on_terminal = on_stdout and sys.stdout.isatty()
         colour = on_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

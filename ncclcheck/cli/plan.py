@@ -6,7 +6,7 @@ import click
 
 from ncclcheck.cli import flags
 from ncclcheck.cli.output import reports
-from ncclcheck.commands.options import OnProgress, Options
+from ncclcheck.model.options import OnProgress, Options
 from ncclcheck.model.report import Report
 
 

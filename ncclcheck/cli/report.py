@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from ncclcheck.cli import flags, output
-from ncclcheck.commands.options import Options
-from ncclcheck.commands.privacy import sharing_redactor
 from ncclcheck.model.errors import UsageError
+from ncclcheck.model.options import Options
+from ncclcheck.reporting.privacy import sharing_redactor
 
 DEFAULT_FILE = Path("ncclcheck-report.md")
 
@@ -47,9 +47,9 @@ def report(**given: Any) -> int:
     the JSON and the logs. Only diagnostic lines are shared, secrets are removed, and users, hosts and addresses get
     stand-ins.
     """
-    from ncclcheck.commands.report.command import report
-    from ncclcheck.commands.report.logs import learn_from, rereadable
+    from ncclcheck.commands.report import report
     from ncclcheck.logs.reports import is_report
+    from ncclcheck.reporting.bug_report.logs import learn_from, rereadable
 
     # An earlier report among the logs is passed over, so this one may take its place.
     paths = given["logs"]

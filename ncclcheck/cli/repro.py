@@ -9,11 +9,11 @@ import click
 from ncclcheck.cli import flags, nodes, values
 from ncclcheck.cli.against import against_flags, run_against
 from ncclcheck.cli.output import reports
-from ncclcheck.commands.cluster.job import Job
-from ncclcheck.commands.options import OnProgress, Options
-from ncclcheck.commands.privacy import local_redactor
+from ncclcheck.cluster.job import Job
 from ncclcheck.model.errors import UsageError
+from ncclcheck.model.options import OnProgress, Options
 from ncclcheck.model.report import Report
+from ncclcheck.reporting.privacy import local_redactor
 
 
 @click.command(
@@ -49,9 +49,9 @@ def repro(on_progress: OnProgress, find_fix: bool, export: Path | None, **given:
     them, and names the rank at fault if it fails or hangs.
     """
     from ncclcheck.cli.export_folder import check_export_folder, write_export_folder
-    from ncclcheck.commands.export import exported_files, exported_names
     from ncclcheck.commands.repro import repro
-    from ncclcheck.trials.export import HEADING
+    from ncclcheck.probing.sync.export import HEADING, retired_files
+    from ncclcheck.reporting.export import exported_files, exported_names
 
     url, join, yes = given.pop("url"), given.pop("join"), given.pop("yes")
     place = nodes.own_place(given.pop("meet"))
@@ -66,13 +66,13 @@ def repro(on_progress: OnProgress, find_fix: bool, export: Path | None, **given:
     if url is not None or join or yes:
         return run_against(url, join, yes, options, on_progress)
     if export:
-        check_export_folder(export, exported_names(), HEADING)
+        check_export_folder(export, exported_names() + retired_files(), HEADING)
     job = Job(
         command="repro", options=options, join_timeout=join_timeout, find_fix=find_fix, trainer_nodes=trainer_nodes or 1
     )
     report = nodes.on_every_node(place, job, on_progress, lambda: repro(options, on_progress, find_fix=find_fix), ray)
     if export:
         redactor = local_redactor(stand_ins=not click.get_current_context().params["no_redact"])
-        write_export_folder(export, exported_files(options, report, redactor))
+        write_export_folder(export, exported_files(options, report, redactor), retired_files())
         report.verdict += f" To repeat it without ncclcheck: sh {shlex.quote(str(export / 'run.sh'))}"
     return report

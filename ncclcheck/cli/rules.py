@@ -4,7 +4,7 @@ import click
 
 from ncclcheck.cli import flags
 from ncclcheck.cli.output import reports
-from ncclcheck.commands.options import OnProgress
+from ncclcheck.model.options import OnProgress
 from ncclcheck.model.report import Report
 
 

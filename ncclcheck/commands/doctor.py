@@ -4,15 +4,15 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from ncclcheck.commands.conclude import counted, make_report, search_verdict, untested
-from ncclcheck.commands.hardware import why_no_gpus
-from ncclcheck.commands.machine import driver_timeout, read_machine_and_launch
-from ncclcheck.commands.options import OnProgress, Options, no_progress
+from ncclcheck.diagnosis.verdict.conclude import counted, make_report, search_verdict, untested
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import not_judged
+from ncclcheck.model.options import OnProgress, Options, no_progress
 from ncclcheck.model.report import Check, Finding, Report
 from ncclcheck.node.read import read_health_again
 from ncclcheck.node.waking import driver_kept_awake
+from ncclcheck.probing.hardware import why_no_gpus
+from ncclcheck.probing.machine import driver_timeout, read_machine_and_launch
 
 
 def doctor(
@@ -29,7 +29,7 @@ def doctor(
     with contextlib.nullcontext() if quick else driver_kept_awake():
         options, facts = read_machine_and_launch(options, on_progress, survey=True, expected_gpus=expect_gpus)
         if not quick:
-            from ncclcheck.commands.probes import run_probes
+            from ncclcheck.probing.sequence import run_probes
 
             began = time.monotonic()
             facts, probed = run_probes(options, facts, only, skip, on_progress)
@@ -37,8 +37,8 @@ def doctor(
             read_health_again(facts.node, options.root, time.monotonic() - began, driver_timeout(options))
 
     # Imported late, so that the children which read the machine start sooner.
-    from ncclcheck.commands.node_checks import node_checks
-    from ncclcheck.rules.judge import judge
+    from ncclcheck.diagnosis.judging.judge import judge
+    from ncclcheck.diagnosis.verdict.node_checks import node_checks
 
     findings = judge(facts)
     unjudged = not_judged(facts.launch)

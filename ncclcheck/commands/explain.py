@@ -5,16 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ncclcheck.commands.cluster.comparing import add_comparison, compare_nodes
-from ncclcheck.commands.cluster.judging import judge_cluster, nodes_for_todays_rules
-from ncclcheck.commands.cluster.untested import untested_on_nodes
-from ncclcheck.commands.conclude import counted, make_report, status_of, untested
-from ncclcheck.commands.left_out import LeftOut
-from ncclcheck.commands.options import Options
-from ncclcheck.commands.report.judging import judge_apart
-from ncclcheck.commands.saved import decode, for_todays_rules, todays_checks
-from ncclcheck.commands.trimming import trimmed
+from ncclcheck.cluster.results.comparing import add_comparison, compare_nodes
+from ncclcheck.cluster.results.judging import judge_cluster, nodes_for_todays_rules
+from ncclcheck.cluster.results.untested import untested_on_nodes
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.judging.merging import merge_runs
+from ncclcheck.diagnosis.verdict.conclude import counted, make_report, status_of, untested
 from ncclcheck.logs.inputs import LogInput, open_inputs
+from ncclcheck.logs.left_out import LeftOut
 from ncclcheck.logs.reader import read_logs
 from ncclcheck.logs.reports import split_reports
 from ncclcheck.model.errors import UsageError
@@ -22,10 +20,12 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import CHECK_NAME as LAUNCH
 from ncclcheck.model.launch import not_judged
 from ncclcheck.model.logs import Logs, Source
+from ncclcheck.model.options import Options
 from ncclcheck.model.report import Check, Finding, Report
+from ncclcheck.reporting.saved.judging import judge_apart
+from ncclcheck.reporting.saved.opening import decode, for_todays_rules, todays_checks
+from ncclcheck.reporting.saved.trimming import trimmed
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.rules.judge import judge
-from ncclcheck.rules.merging import merge_runs
 
 
 def explain(
@@ -78,7 +78,7 @@ def _from_logs(logs: Logs, hung: bool, assume: Mapping[str, str], job: Options |
     facts = Facts(logs=logs, hung=hung, assumed=dict(assume))
     checks = []
     if job and job.launch:
-        from ncclcheck.commands.launch import add_launch, read_files
+        from ncclcheck.launch.layout import add_launch, read_files
 
         files = read_files(job.launch)
         try:

@@ -4,22 +4,22 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 
-from ncclcheck.commands.budget import find_hardware, predict_memory, workload_without_launch
-from ncclcheck.commands.conclude import counted, make_report
-from ncclcheck.commands.launch import add_launch, read_files
-from ncclcheck.commands.machine import read_machine
-from ncclcheck.commands.options import OnProgress, Options, no_progress
-from ncclcheck.commands.weights import Shapes
+from ncclcheck.diagnosis.judging.fixes import edits_of
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.verdict.conclude import counted, make_report
 from ncclcheck.launch.files import File
+from ncclcheck.launch.layout import add_launch, read_files
+from ncclcheck.launch.rewrite import changed_statements, joined, shells
+from ncclcheck.memory.budget import find_hardware, predict_memory, workload_without_launch
+from ncclcheck.memory.weights.load import Shapes
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Edit, Launch, key_of, not_judged
 from ncclcheck.model.layout import SIDES
+from ncclcheck.model.options import OnProgress, Options, no_progress
 from ncclcheck.model.report import Finding, Report
 from ncclcheck.node.interpreter import choose_python, read_interpreter
-from ncclcheck.rules.fixes import edits_of
-from ncclcheck.rules.judge import judge
-from ncclcheck.rules.launch.rewrite import changed_statements, joined, shells
+from ncclcheck.probing.machine import read_machine
 
 MOST_ROUNDS = 4
 NAMED_MODEL_HUB_SECONDS = 10.0

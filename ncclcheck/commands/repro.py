@@ -1,17 +1,17 @@
 """`ncclcheck repro`: rehearse the weight sync alone."""
 
-from ncclcheck.commands.conclude import gpus_went_untested, make_report, search_verdict, untested
-from ncclcheck.commands.machine import read_machine_and_launch
-from ncclcheck.commands.options import OnProgress, Options, no_progress
-from ncclcheck.commands.rehearsal import SAMPLE_BYTES, weight_sync_probe
-from ncclcheck.commands.search import search_deadline, search_for_fix
-from ncclcheck.commands.weights import load_weights
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.verdict.conclude import gpus_went_untested, make_report, search_verdict, untested
+from ncclcheck.memory.weights.load import load_weights
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import not_judged
+from ncclcheck.model.options import OnProgress, Options, no_progress
 from ncclcheck.model.report import Report
 from ncclcheck.node.waking import driver_kept_awake
-from ncclcheck.rules.judge import judge
-from ncclcheck.rules.sync.speed import whole_model
+from ncclcheck.probing.machine import read_machine_and_launch
+from ncclcheck.probing.search import search_deadline, search_for_fix
+from ncclcheck.probing.sync.rehearsal import SAMPLE_BYTES, weight_sync_probe
+from ncclcheck.rules.group.sync.speed import whole_model
 
 
 @driver_kept_awake()

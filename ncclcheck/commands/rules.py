@@ -2,6 +2,7 @@
 
 import difflib
 
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reader import read_logs
 from ncclcheck.model.catalogue import Catalogue, RuleEntry
@@ -10,29 +11,32 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Finding
 from ncclcheck.rules.base import Rule
 from ncclcheck.rules.catalogue import all_rules, all_signatures, families
-from ncclcheck.rules.judge import judge
 from ncclcheck.version import VERSION
 
 FAMILY_TITLES = {
-    "sync": "Forming the group and moving weights",
-    "updates": "Weight updates in a job",
-    "engine": "vLLM and SGLang",
-    "recipes": "The RL frameworks' settings and versions",
-    "training": "The trainer and its libraries",
-    "megatron": "Megatron",
-    "ray": "Ray",
-    "oom": "GPU memory",
-    "nccl": "NCCL's transports and the network",
-    "process": "Processes, exceptions and hangs",
-    "job": "A running job",
+    "group.sync": "The group: forming it and moving weights",
+    "group.server": "The group: a running server",
+    "group.job": "The group: a running job",
+    "group.nccl": "The group: NCCL's calls and transports",
+    "group.distributed": "The group: torch.distributed, timeouts and hangs",
+    "group.failures": "The group: exceptions, crashes and signals",
+    "weights": "Weight updates in a job",
+    "memory.oom": "GPU memory: running out",
+    "memory.growth": "GPU memory: growth over time",
+    "memory.budget": "GPU memory: predictions",
+    "node.machine": "The node: the machine and its software",
+    "node.probes": "The node: GPU probes",
+    "node.logs": "The node: what logs show of it",
+    "cluster.connections": "The cluster: connections between nodes",
+    "cluster.network": "The cluster: sockets, RDMA and network plugins",
+    "cluster.differences": "The cluster: nodes that differ",
     "launch": "Launch commands",
-    "budget": "Predicted memory",
-    "server": "A running server",
-    "probes": "GPU probes",
-    "paths": "The way between nodes",
-    "fleet": "Nodes that differ",
-    "node": "The machine and its software",
-    "rules": "Experiments",
+    "ecosystem.engine": "The ecosystem: vLLM and SGLang",
+    "ecosystem.recipes": "The ecosystem: the RL frameworks' settings and versions",
+    "ecosystem.training": "The ecosystem: the trainer and its libraries",
+    "ecosystem.megatron": "The ecosystem: Megatron",
+    "ecosystem.ray": "The ecosystem: Ray",
+    "ecosystem.environment": "The ecosystem: packages, files, services and schedulers",
 }
 
 

@@ -1,1 +1,6 @@
-"""One view of the run, derived from the facts: an adapter for each source, and what the rules read."""
+"""From facts to a verdict.
+
+`view/` derives one view of the run from the facts, and the rules read it. `judging/` asks the rules, then orders and
+folds what they find. `verdict/` makes a Report of that. So `rules/` lies between the first two, in the order of imports
+too.
+"""

@@ -11,10 +11,10 @@ from ncclcheck.frameworks import hf_trainer
 from ncclcheck.frameworks.base import Choice, Context, Framework
 from ncclcheck.frameworks.catalogue import all_frameworks
 from ncclcheck.frameworks.reading import Serving
-from ncclcheck.launch.cast import Cast, choose
 from ncclcheck.launch.devices import place
 from ncclcheck.launch.files import File, clause, config_values
 from ncclcheck.launch.programs import Found
+from ncclcheck.launch.roles import Cast, choose
 from ncclcheck.launch.shell import Shell
 from ncclcheck.launch.slurm import slurm_nodes
 from ncclcheck.model.errors import UsageError

@@ -10,11 +10,11 @@ from ncclcheck.logs.environment import GPU_SIGNS, SETTING_SIGNS, VERSION_SIGNS, 
 from ncclcheck.logs.exceptions import Exceptions
 from ncclcheck.logs.exits import EXIT_SIGNS, Exits
 from ncclcheck.logs.hits import Hits
-from ncclcheck.logs.keeper import Budget
 from ncclcheck.logs.line import Line, Work
 from ncclcheck.logs.nccl import NcclLines
 from ncclcheck.logs.patterns import any_of
-from ncclcheck.logs.sieve import Sieve
+from ncclcheck.logs.prefilter import Sieve
+from ncclcheck.logs.retention import Budget
 from ncclcheck.logs.stacks import STACK_SIGNS, Stacks
 from ncclcheck.logs.tracebacks import TRACEBACK_SIGNS, Tracebacks
 from ncclcheck.logs.writers import SERVER_SIGNS, TRAINER_SIGNS

@@ -8,8 +8,8 @@ from msgspec import structs
 
 from ncclcheck.logs import limits
 from ncclcheck.logs.hits import Hits
-from ncclcheck.logs.keeper import Budget, Keeper
 from ncclcheck.logs.line import Line, Work
+from ncclcheck.logs.retention import Budget, Keeper
 from ncclcheck.model.layout import Side
 from ncclcheck.model.logs import Frame, Hit, LoggedException
 

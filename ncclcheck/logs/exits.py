@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from ncclcheck.logs import limits
-from ncclcheck.logs.keeper import Budget, Keeper
 from ncclcheck.logs.line import Line, Writer
+from ncclcheck.logs.retention import Budget, Keeper
 from ncclcheck.model.logs import Exit
 
 _DESCRIBED = {

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ncclcheck.logs import limits
-from ncclcheck.logs.keeper import Budget, Keeper, follow
 from ncclcheck.logs.line import Line, Work
 from ncclcheck.logs.patterns import Extractor
+from ncclcheck.logs.retention import Budget, Keeper, follow
 from ncclcheck.model.logs import Hit, Place, Signature
 
 

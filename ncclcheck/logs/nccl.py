@@ -4,8 +4,8 @@ import re
 
 from ncclcheck.logs import limits
 from ncclcheck.logs.environment import Observations
-from ncclcheck.logs.keeper import Budget, Keeper, follow
 from ncclcheck.logs.line import Line, Writer
+from ncclcheck.logs.retention import Budget, Keeper, follow
 from ncclcheck.model.logs import NcclWarning
 
 _WARN = re.compile(r"(?:([\w./-]{1,200}):(\d{1,9}) (?:\(([^()]{1,100})\) )?)?NCCL WARN\b ?(.*)")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from ncclcheck.logs import limits
-from ncclcheck.logs.keeper import Budget, Keeper
 from ncclcheck.logs.line import Line, Writer
+from ncclcheck.logs.retention import Budget, Keeper
 from ncclcheck.model.logs import Frame, StackDump
 from ncclcheck.model.waits import TOP_FUNCTIONS
 

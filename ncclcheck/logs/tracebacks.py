@@ -9,8 +9,8 @@ from typing import Literal
 from ncclcheck.logs import limits
 from ncclcheck.logs.exceptions import Exceptions, Link, note_if_cut_off
 from ncclcheck.logs.hits import Hits
-from ncclcheck.logs.keeper import follow
 from ncclcheck.logs.line import Line, Work, Writer
+from ncclcheck.logs.retention import follow
 from ncclcheck.logs.wrapping import starts_message
 from ncclcheck.model.logs import Event, Frame, Hit, LoggedException, Part
 

@@ -13,9 +13,10 @@ import msgspec
 
 from ncclcheck.model.node import BUSY_BYTES, Driver, DriverProblem, Gpu, Link
 from ncclcheck.node import files
-from ncclcheck.node.child import probe_path
 from ncclcheck.node.processes import holds_gpu, short_command
-from ncclcheck.node.query import Answer, Query, own_script, query
+from ncclcheck.node.scripts.command import own_script
+from ncclcheck.system.child import probe_path
+from ncclcheck.system.query import Answer, Query, query
 
 
 def nvml_command(*arguments: str) -> list[str]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 
 from ncclcheck.model.node import Gpu, Slowdown
-from ncclcheck.node.query import Answer
+from ncclcheck.system.query import Answer
 
 GPU_IDLE, SOFTWARE_THERMAL = 0x1, 0x20
 SLOWDOWNS: dict[int, Slowdown] = {

@@ -12,8 +12,8 @@ import msgspec
 
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.node import Interpreter
-from ncclcheck.node.child import probe_path
-from ncclcheck.node.query import DEFAULT_TIMEOUT, Answer, query
+from ncclcheck.system.child import probe_path
+from ncclcheck.system.query import DEFAULT_TIMEOUT, Answer, query
 
 OLDEST_PYTHON = (3, 9)
 ACTIVE_ENVIRONMENTS = {"VIRTUAL_ENV": "the active virtualenv", "CONDA_PREFIX": "the active conda environment"}

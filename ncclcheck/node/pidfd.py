@@ -4,7 +4,7 @@ import ctypes
 import errno
 import os
 
-from ncclcheck.node.child import naming_shortages
+from ncclcheck.system.child import naming_shortages
 
 # The same on every architecture that has NVIDIA drivers.
 SYS_PIDFD_OPEN, SYS_PIDFD_GETFD = 434, 438

@@ -9,8 +9,9 @@ from pathlib import Path
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.node import Node
 from ncclcheck.node import files, gpus, health, host, kernel_log, network, pci, pidfd, settings, visibility
-from ncclcheck.node.query import DEFAULT_TIMEOUT, Answer, own_script, query
+from ncclcheck.node.scripts.command import own_script
 from ncclcheck.node.waking import driver_answers
+from ncclcheck.system.query import DEFAULT_TIMEOUT, Answer, query
 
 RESOLVER_SECONDS = 3.0
 

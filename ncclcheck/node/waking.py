@@ -8,8 +8,9 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from ncclcheck.node.child import child, naming_shortages
-from ncclcheck.node.query import Answer, Query, own_script
+from ncclcheck.node.scripts.command import own_script
+from ncclcheck.system.child import child, naming_shortages
+from ncclcheck.system.query import Answer, Query
 
 WAKING_CALLS = ("nvmlInit", "nvmlDeviceGetHandleByIndex", "cuInit")
 TIMEOUTS_TO_WAKE = 8

@@ -7,8 +7,9 @@ import pkgutil
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Signature
 from ncclcheck.rules.base import Rule
+from ncclcheck.rules.precedence import precedence
 
-MACHINE_FAMILY = "ncclcheck.rules.node"
+MACHINE_FAMILY = "ncclcheck.rules.node.machine"
 """The only one that can find something in a node, its interpreters and its settings alone."""
 MACHINE_FACTS = ("node", "interpreters", "assumed", "side_env", "pace")
 
@@ -17,8 +18,9 @@ MACHINE_FACTS = ("node", "interpreters", "assumed", "side_env", "pace")
 def _declared(package: str = "ncclcheck.rules") -> list[tuple[Rule, str]]:
     """Each rule, with the name of a package that holds it."""
     found = []
-    for listed in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-        module = importlib.import_module(listed.name)
+    listed = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    for name in sorted((each.name for each in listed), key=precedence):
+        module = importlib.import_module(name)
         found += [(value, module.__package__ or "") for value in vars(module).values() if isinstance(value, Rule)]
     return found
 
@@ -40,8 +42,8 @@ def rules_for(facts: Facts) -> dict[str, Rule]:
 
 
 def families() -> dict[str, str]:
-    """The package of each rule, by id, such as "process"."""
-    return {rule.id: package.rpartition(".")[2] for rule, package in reversed(_declared())}
+    """The package of each rule, by id, such as "group.nccl"."""
+    return {rule.id: package.removeprefix("ncclcheck.rules.") for rule, package in reversed(_declared())}
 
 
 def all_signatures() -> list[Signature]:

@@ -5,9 +5,9 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from ncclcheck.diagnosis.job import MOST_NAMED
-from ncclcheck.diagnosis.run import groups, standstills
-from ncclcheck.diagnosis.view import Group, Holdup, Process, Standstill
+from ncclcheck.diagnosis.view.job import MOST_NAMED
+from ncclcheck.diagnosis.view.parts import Group, Holdup, Process, Standstill
+from ncclcheck.diagnosis.view.run import groups, standstills
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.job import JobProcess
 from ncclcheck.model.report import Finding, Where, where_of

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import ncclcheck
-from ncclcheck.commands.machine import read_machine
-from ncclcheck.commands.options import Options
+from ncclcheck.model.options import Options
+from ncclcheck.probing.machine import read_machine
 from ncclcheck.rules.catalogue import all_rules, rules_for
 from tests.running import problems, report, run
 
@@ -70,6 +70,13 @@ def test_a_bare_machine_loses_no_finding_by_loading_fewer_rules(monkeypatch):
 
 def test_a_quick_look_imports_nothing_that_only_other_commands_need():
     imported = run("doctor", "--quick", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "ncclcheck.rules.judge" in imported
-    unwanted = ("ncclcheck.frameworks", "ncclcheck.logs", "ncclcheck.launch", "ncclcheck.rules.process", "difflib")
+    assert "ncclcheck.diagnosis.judging.judge" in imported
+    unwanted = (
+        "ncclcheck.frameworks",
+        "ncclcheck.logs",
+        "ncclcheck.launch",
+        "ncclcheck.rules.group.distributed",
+        "ncclcheck.rules.ecosystem",
+        "difflib",
+    )
     assert [name for name in unwanted if name in imported] == []

@@ -4,7 +4,7 @@ import subprocess
 import ncclcheck
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Check, Evidence, Finding, Fix, Report
-from ncclcheck.render.terminal import render_terminal
+from ncclcheck.reporting.render.terminal import render_terminal
 from tests.running import command, environment, run
 from tests.sim.nodes import python_without_torch
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import pytest
 
+from ncclcheck.cluster.wire import sockets
+from ncclcheck.cluster.wire.door import Door
+from ncclcheck.cluster.wire.handshake import Identity
+from ncclcheck.cluster.wire.hub import Hub
+from ncclcheck.cluster.wire.link import LinkLost, frame, read_handshake
+from ncclcheck.cluster.wire.meeting import join
+from ncclcheck.cluster.wire.messages import Admission, Goodbye, Greeting
 from ncclcheck.model.cluster import Member
 from ncclcheck.model.errors import UsageError
-from ncclcheck.trials.cluster import sockets
-from ncclcheck.trials.cluster.door import Door
-from ncclcheck.trials.cluster.handshake import Identity
-from ncclcheck.trials.cluster.hub import Hub
-from ncclcheck.trials.cluster.link import LinkLost, frame, read_handshake
-from ncclcheck.trials.cluster.meeting import join
-from ncclcheck.trials.cluster.messages import Admission, Goodbye, Greeting
-from tests.against.listeners import LOOPBACK, free_port
+from tests.server.listeners import LOOPBACK, free_port
 
 FIRST = Identity("the-run", 0, 2, "doctor", "1.0", "a", {"--tp": "777", "--dp": "1"})
 SECOND = replace(FIRST, rank=1, host="b")

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from ncclcheck.trials import deadline
+from ncclcheck.system import deadline
 from tests.cluster import waits
 from tests.running import environment
 

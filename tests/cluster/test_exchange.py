@@ -5,14 +5,14 @@ import socket
 
 import pytest
 
-from ncclcheck.commands.cluster.job import Job
-from ncclcheck.commands.cluster.worker import Worker
-from ncclcheck.commands.options import Options
+from ncclcheck.cluster.job import Job
+from ncclcheck.cluster.wire.link import HEADER, MOST_BYTES, Link, LinkLost, frame
+from ncclcheck.cluster.wire.messages import Goodbye, Launch, Order, PreparePair
+from ncclcheck.cluster.worker.serve import Worker
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Interpreter
-from ncclcheck.trials.cluster.link import HEADER, MOST_BYTES, Link, LinkLost, frame
-from ncclcheck.trials.cluster.messages import Goodbye, Launch, Order, PreparePair
+from ncclcheck.model.options import Options
 
 
 @pytest.fixture

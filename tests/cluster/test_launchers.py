@@ -2,7 +2,7 @@
 
 import pytest
 
-from ncclcheck.commands.cluster.launchers import expand_hosts, find_place
+from ncclcheck.cluster.launchers import expand_hosts, find_place
 from ncclcheck.model.errors import UsageError
 from tests.running import refusal, report, run
 

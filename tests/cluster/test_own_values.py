@@ -4,13 +4,13 @@ import subprocess
 
 import pytest
 
-from ncclcheck.commands.cluster.report import cluster_report
+from ncclcheck.cluster.results.report import cluster_report
 from ncclcheck.model.cluster import Choice
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.search import Change, FixSearch
-from ncclcheck.render.terminal import render_terminal
-from ncclcheck.render.text import fix_lines
-from tests.fleet.clusters import TWO_SCREENS, address, cluster, host, pair_in_rounds
+from ncclcheck.reporting.render.terminal import render_terminal
+from ncclcheck.reporting.render.text import fix_lines
+from tests.cluster.clusters import TWO_SCREENS, address, cluster, host, pair_in_rounds
 
 LIBRARIES = {"NCCL_SOCKET_IFNAME": "NCCL", "GLOO_SOCKET_IFNAME": "Gloo", "VLLM_HOST_IP": "vLLM"}
 

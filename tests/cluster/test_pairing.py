@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ncclcheck.commands.cluster.pairing import MOST_ROUNDS, next_round
+from ncclcheck.cluster.coordinator.pairing import MOST_ROUNDS, next_round
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.model.cluster import Cluster, Member, PairTest
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.sync import Rank
-from ncclcheck.rules.judge import judge
-from ncclcheck.rules.paths.layers import blamed
+from ncclcheck.rules.cluster.connections.layers import blamed
 
 
 def play(count, passes):

@@ -103,10 +103,10 @@ def test_a_node_with_a_bad_flag_leaves_the_telling_to_the_first(network):
 CROWD = """
 from concurrent.futures import ThreadPoolExecutor
 from ncclcheck.model.cluster import Member
-from ncclcheck.trials.cluster.handshake import Identity
-from ncclcheck.trials.cluster.hub import Hub
-from ncclcheck.trials.cluster.meeting import join
-from ncclcheck.trials.cluster.messages import Here, Roll
+from ncclcheck.cluster.wire.handshake import Identity
+from ncclcheck.cluster.wire.hub import Hub
+from ncclcheck.cluster.wire.meeting import join
+from ncclcheck.cluster.wire.messages import Here, Roll
 
 def hello(rank):
     return Identity("run", rank, 400, "doctor", "1", f"n{rank}", {})

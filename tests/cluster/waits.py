@@ -9,18 +9,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+from ncclcheck.cluster.ray import driver
+from ncclcheck.cluster.wire import link
+from ncclcheck.cluster.wire.handshake import Identity
+from ncclcheck.cluster.wire.hub import Hub
+from ncclcheck.cluster.wire.meeting import join
+from ncclcheck.cluster.wire.messages import Goodbye, Here, Order
 from ncclcheck.frameworks.servers import Call
 from ncclcheck.model.cluster import Member
 from ncclcheck.model.server import Join
-from ncclcheck.trials.against.address import parse_address
-from ncclcheck.trials.against.client import Client
-from ncclcheck.trials.against.join import Attempt
-from ncclcheck.trials.cluster import link, ray_run
-from ncclcheck.trials.cluster.handshake import Identity
-from ncclcheck.trials.cluster.hub import Hub
-from ncclcheck.trials.cluster.meeting import join
-from ncclcheck.trials.cluster.messages import Goodbye, Here, Order
-from tests.against.listeners import LOOPBACK, App, free_port
+from ncclcheck.server.address import parse_address
+from ncclcheck.server.client import Client
+from ncclcheck.server.join import Attempt
+from tests.server.listeners import LOOPBACK, App, free_port
 
 SECONDS = 3
 resumed = threading.Event()
@@ -73,7 +74,7 @@ def for_ray():
         yield {"finished": True}
 
     spec = SimpleNamespace(address="auto", connect=SECONDS)
-    return ray_run._follow(events(), None, "python", spec, lambda _: None) == ray_run.RayRun()
+    return driver._follow(events(), None, "python", spec, lambda _: None) == driver.RayRun()
 
 
 def for_a_servers_answer():

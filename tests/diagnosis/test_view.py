@@ -2,14 +2,14 @@
 
 import pytest
 
-from ncclcheck.diagnosis import run
-from ncclcheck.diagnosis.view import Adapter, Group, Process, Standstill, Strength, Value
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.view import run
+from ncclcheck.diagnosis.view.parts import Adapter, Group, Process, Standstill, Strength, Value
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.model.settings import CUMEM
 from ncclcheck.model.waits import Wait
 from ncclcheck.rules.joining import joined
-from ncclcheck.rules.judge import judge
 from tests.rules.judging import findings_for
 
 SEEN = Evidence("record", "seen")

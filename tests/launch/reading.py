@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ncclcheck.commands.launch import add_launch
-from ncclcheck.commands.options import Options
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.launch.files import File, decode
+from ncclcheck.launch.layout import add_launch
 from ncclcheck.model.facts import Facts
-from ncclcheck.rules.judge import judge
+from ncclcheck.model.options import Options
 
 SAMPLES = Path(__file__).parent / "samples"
 MODEL = "Qwen/Qwen2.5-1.5B-Instruct"

@@ -2,9 +2,9 @@
 
 import pytest
 
+from ncclcheck.diagnosis.judging.fixes import edits_of, fit_to_launch
+from ncclcheck.launch.rewrite import changed_statements, joined, shells
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.fixes import edits_of, fit_to_launch
-from ncclcheck.rules.launch.rewrite import changed_statements, joined, shells
 from tests.launch.reading import MODEL, problems, read
 
 SERVE = f"trl vllm-serve --model {MODEL}"

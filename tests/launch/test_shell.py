@@ -8,13 +8,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ncclcheck.commands.launch import add_launch
-from ncclcheck.commands.options import Options
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.launch.files import File, decode
+from ncclcheck.launch.layout import add_launch
 from ncclcheck.launch.shell import Shell
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
-from ncclcheck.rules.judge import judge
+from ncclcheck.model.options import Options
 from tests.launch.reading import SAMPLES, problems, read
 
 SERVE = "vllm serve m --tensor-parallel-size"

@@ -3,8 +3,8 @@
 import pytest
 
 from ncclcheck.commands import plan
-from ncclcheck.commands.options import Options
 from ncclcheck.model.facts import Facts
+from ncclcheck.model.options import Options
 from tests.launch.reading import MODEL
 from tests.running import report, run
 

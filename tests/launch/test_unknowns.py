@@ -3,9 +3,9 @@
 import pytest
 
 from ncclcheck.commands import plan
-from ncclcheck.commands.launch_options import follow_launch
-from ncclcheck.commands.options import Options
+from ncclcheck.launch.options import follow_launch
 from ncclcheck.model.facts import Facts
+from ncclcheck.model.options import Options
 from tests.launch.reading import MODEL
 
 LARGE = "vllm serve Qwen/Qwen2.5-72B"

@@ -7,15 +7,15 @@ import pytest
 
 from ncclcheck.commands.explain import explain
 from ncclcheck.commands.rules import rules
-from ncclcheck.commands.saved import decode
 from ncclcheck.logs.reports import is_report
-from ncclcheck.render.json import render_json
-from ncclcheck.render.markdown import render_markdown
-from ncclcheck.render.terminal import render_terminal
+from ncclcheck.reporting.render.json import render_json
+from ncclcheck.reporting.render.markdown import render_markdown
+from ncclcheck.reporting.render.terminal import render_terminal
+from ncclcheck.reporting.saved.opening import decode
 from tests import running
 from tests.logs.samples import FAILURE
 
-SAVED = sorted((Path(__file__).parents[1] / "report/saved").glob("*.json"))
+SAVED = sorted((Path(__file__).parents[1] / "reporting/saved").glob("*.json"))
 FORMS = {
     "json": render_json,
     "markdown": render_markdown,

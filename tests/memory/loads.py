@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from ncclcheck.commands.budget import predict_memory
-from ncclcheck.commands.conclude import make_report
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.verdict.conclude import make_report
+from ncclcheck.memory.budget import predict_memory
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.workload import Knob, ServerLoad, TrainerLoad, Workload
-from ncclcheck.rules.judge import judge
 
 SMALL = "Qwen/Qwen2.5-1.5B-Instruct"
 VERL_KNOBS = {

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ncclcheck.commands.budget import predict_memory
+from ncclcheck.memory.budget import predict_memory
 from ncclcheck.model.workload import ServerLoad, TrainerLoad, Workload
 
 PLANNER = "https://github.com/llm-d-incubation/llm-d-planner/tree/56dc5b76ca53/accuracy/results"

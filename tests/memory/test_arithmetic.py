@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from ncclcheck.commands.budget import predict_memory
 from ncclcheck.memory import counts
+from ncclcheck.memory.budget import predict_memory
 from ncclcheck.memory.built_in import MODELS, built_in_shape
 from ncclcheck.memory.shapes import parameter_count
 from ncclcheck.memory.state import trainer_state

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ncclcheck.commands.budget import predict_memory, workload_without_launch
+from ncclcheck.memory.budget import predict_memory, workload_without_launch
 from ncclcheck.memory.built_in import MODELS
 from ncclcheck.memory.levers import changed
 from ncclcheck.model.report import Report
 from ncclcheck.model.workload import ServerLoad, TrainerLoad, Workload
-from ncclcheck.render.sections.memory import bar
-from ncclcheck.render.terminal import render_terminal
+from ncclcheck.reporting.render.sections.memory import bar
+from ncclcheck.reporting.render.terminal import render_terminal
 from tests.memory.loads import SMALL, large_verl, report_for, trl, verl
 
 A100S = "8xA100-80GB"

@@ -1,6 +1,6 @@
 import pytest
 
-from ncclcheck.commands.budget import find_hardware
+from ncclcheck.memory.budget import find_hardware
 from ncclcheck.memory.hardware import CARDS, parse_hardware
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.node import Gpu, Node

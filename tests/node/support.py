@@ -4,9 +4,9 @@ import itertools
 
 from msgspec.structs import replace
 
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Driver, Gpu, Host, Interface, Interpreter, Library, Limits, Link, Node
-from ncclcheck.rules.judge import judge
 
 GIB = 1 << 30
 WHEEL = Library(path="/venv/nvidia/nccl/lib/libnccl.so.2", version="2.26.2", cuda="12.2", origin="wheel")

@@ -2,11 +2,11 @@
 
 import pytest
 
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.model.node import Gpu
 from ncclcheck.node.health import add_health
 from ncclcheck.node.kernel_log import add_xids
-from ncclcheck.node.query import Answer
-from ncclcheck.rules.judge import judge
+from ncclcheck.system.query import Answer
 from tests.node.support import healthy, verdicts, write
 from tests.node.test_simulated_nodes import causes, read
 from tests.running import problems, report

@@ -13,9 +13,10 @@ from ncclcheck.model.node import Gpu, Interface, RdmaPort
 from ncclcheck.node import pci, pidfd
 from ncclcheck.node.ports import port_owner
 from ncclcheck.node.processes import holds_gpu, program_and_script
-from ncclcheck.node.query import own_script, query
 from ncclcheck.node.read import read_node
+from ncclcheck.node.scripts.command import own_script
 from ncclcheck.node.visibility import restrict
+from ncclcheck.system.query import query
 from tests.node.support import write
 
 

@@ -1,12 +1,12 @@
 import pytest
 from msgspec.structs import replace
 
-from ncclcheck.commands.node_checks import RULES_ABOUT, node_checks
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.verdict.node_checks import RULES_ABOUT, node_checks
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.node import Driver, DriverProblem, GpuProcess, Interpreter, Library, Node, RdmaPort
 from ncclcheck.model.report import Finding
 from ncclcheck.rules.catalogue import families
-from ncclcheck.rules.judge import judge
 from tests.node.support import GIB, WHEEL, healthy, only_finding, spoilt, verdicts
 
 
@@ -171,7 +171,7 @@ def test_a_healthy_node_gives_none(changes):
 
 
 def test_every_node_rule_has_a_fault_above():
-    ours = {name for name, family in families().items() if family == "node"}
+    ours = {name for name, family in families().items() if family == "node.machine"}
     assert ours == {expected.split()[1] for expected, _ in FAULTS}
 
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.model.node import RdmaPort
 from ncclcheck.model.settings import as_nccl_reads
 from ncclcheck.node.settings import proxies, read_nccl_conf, relevant_env
-from ncclcheck.rules.judge import judge
-from ncclcheck.rules.node.setting_names import FIRST_RELEASE, READ_BY_OTHERS
-from ncclcheck.rules.sync.meaning import meaning
+from ncclcheck.rules.group.sync.meaning import meaning
+from ncclcheck.rules.node.machine.setting_names import FIRST_RELEASE, READ_BY_OTHERS
 from tests.node.support import only_finding, spoilt, verdicts, write
 
 

@@ -7,8 +7,8 @@ import sys
 import msgspec
 import pytest
 
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.model.facts import Facts
-from ncclcheck.rules.judge import judge
 from tests.node.support import write
 from tests.running import problems, report, run
 from tests.sim.nodes import on_node, python_without_torch, variant, why_unavailable

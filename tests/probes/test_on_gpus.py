@@ -1,74 +1,108 @@
-"""The probes on this machine's own GPUs, which must be healthy and idle: `pytest -m gpu`."""
+"""For real hardware: `pytest -m gpu tests/probes`, in an environment with CUDA torch and, for pynccl, vLLM.
+
+One free GPU is enough. The cuMem experiment then needs NCCL 2.30.3 or later, or else two GPUs with P2P between them.
+"""
+
+import functools
+import glob
+import importlib.util
+import sys
 
 import pytest
 
-from tests.probes.support import both_sides, probe, statuses
+from tests.running import problems, report
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(600)]
 
+TENSORS = 27
+# From this release on, vLLM leaves NCCL_CUMEM_ENABLE alone.
+NEUTRAL_VLLM = ["--assume", "vllm=0.10.2"]
 
-@pytest.fixture(scope="module")
-def report():
-    report = probe(None)
-    if statuses(report)["mapping"] == "skipped":
-        pytest.skip(report.checks[1].detail)
-    return report
+
+@functools.cache
+def machine():
+    return report("doctor", "--quick", "--python", sys.executable)["facts"]
 
 
 @pytest.fixture
-def two_gpus(report):
-    if statuses(report)["p2p"] == "skipped":
-        pytest.skip(report.checks[0].detail)
-    return report
+def gpus():
+    """How many GPUs there are to use. With none, the test fails: a run that tests nothing must not pass."""
+    found = machine()["node"]["gpus"]
+    assert found, "pytest -m gpu needs an NVIDIA GPU"
+    return len(found)
 
 
-def results(report, placement):
-    return {case.method: case.result for case in report.facts.mapping.cases if case.placement == placement}
+@pytest.fixture(params=["libnccl", "torch", "pynccl"])
+def backend(request):
+    if request.param != "libnccl" and not machine()["interpreters"]["server"]["torch_cuda"]:
+        pytest.skip("this interpreter has no CUDA build of torch")
+    if request.param == "pynccl" and not importlib.util.find_spec("vllm"):
+        pytest.skip("this interpreter has no vLLM")
+    return request.param
 
 
-def test_no_probe_fails_or_crashes(report):
-    assert set(statuses(report).values()) <= {"passed", "skipped"}, report.checks
+@pytest.fixture
+def repro(backend, gpus, tiny_model):
+    def run(*arguments):
+        layout = ["--tp", 1, "--dp", 1, "--model", tiny_model]
+        result = report("repro", "--python", sys.executable, "--backend", backend, *layout, *arguments)
+        assert result["facts"]["sync"]["backend"] == backend
+        return result
+
+    return run
 
 
-def test_two_processes_share_the_memory_of_one_gpu(report):
-    assert (results(report, "same")["ipc"], results(report, "same")["cumem"]) == ("ok", "ok")
+def delivered(result):
+    """How many tensors were checked, in a rehearsal that must have passed."""
+    sync = result["facts"]["sync"]
+    assert sync["outcome"] == "passed", result["findings"]
+    return sum(rank["tensors_checked"] for rank in sync["ranks"])
 
 
-@pytest.mark.parametrize("expandable", [False, True])
-def test_torch_shares_a_tensor_unless_expandable_segments_lack_pidfd(report, expandable):
-    if not report.facts.interpreters["trainer"].torch_cuda:
-        pytest.skip("needs a CUDA build of torch")
-    tried = probe(None, "mapping", **both_sides(PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{expandable}"))
-    works = not expandable or report.facts.node.limits.pidfd_getfd == "ok"
-    assert results(tried, "same")["torch"] == ("ok" if works else "error")
+@pytest.mark.parametrize(
+    ("framework", "passes"),
+    [(["vllm"], 2), (["trl", "--assume", "trl=0.21.0"], 3), (["prime-rl"], 2)],
+    ids=["plain", "barrier", "packed"],
+)
+def test_the_rehearsal_delivers_every_tensor(repro, framework, passes):
+    result = repro("--framework", *framework, "--steps", 2)
+    sync = result["facts"]["sync"]
+    assert delivered(result) == passes * TENSORS
+    assert sync["transports"], "no transport was read from NCCL's log"
+    logged = {seen["value"] for seen in result["facts"]["logs"]["versions"] if seen["name"] == "nccl"}
+    assert {rank["nccl_version"] for rank in sync["ranks"]} == {version.partition("+")[0] for version in logged}
 
 
-def test_every_copy_arrives_at_a_possible_speed(two_gpus):
-    p2p = two_gpus.facts.p2p
-    assert len(p2p.copies) == len(p2p.gpus) * (len(p2p.gpus) - 1)
-    # Above any NVLink's speed, the clock would have stopped before the copy did.
-    assert all(copy.result == "ok" and 0 < copy.gb_per_s < 2000 for copy in p2p.copies), p2p.copies
+def test_the_colocated_hand_over(repro, backend):
+    if backend == "pynccl":
+        pytest.skip("a hand-over makes no communicator, so this is the torch back end's")
+    before = set(glob.glob("/dev/shm/torch_*"))
+    result = repro("--framework", "verl", "--steps", 2)
+    assert delivered(result) == 2 * TENSORS
+    assert result["facts"]["sync"]["transports"] == ["CUDA IPC"]
+    assert set(glob.glob("/dev/shm/torch_*")) <= before
 
 
-@pytest.mark.parametrize("placement", ["visible", "hidden"])
-def test_memory_is_shared_across_gpus_that_claim_p2p(two_gpus, placement):
-    if not any(copy.claimed for copy in two_gpus.facts.p2p.copies):
-        pytest.skip("needs P2P")
-    assert results(two_gpus, placement) == {"ipc": "ok", "cumem": "ok"}
+def test_a_stalled_rank_is_named(repro):
+    result = repro("--framework", "vllm", "--inject", "stall:0", "--timeout", 3)
+    assert result["facts"]["sync"]["outcome"] == "hung"
+    assert result["findings"][0]["ranks"] == [0]
 
 
-@pytest.mark.parametrize("backend", ["libnccl", "torch"])
-def test_collectives_are_right_and_heed_the_settings(two_gpus, backend):
-    python = two_gpus.facts.interpreters["trainer"]
-    if not (python.torch_cuda if backend == "torch" else python.libnccl):
-        pytest.skip(f"this Python cannot run the {backend} back end")
-    collectives = probe(None, "collectives", backend=backend, **both_sides(NCCL_P2P_DISABLE="1")).facts.collectives
-    assert collectives.outcome == "passed"
-    assert collectives.transports
-    assert not any(name.startswith("P2P") for name in collectives.transports)
-    assert [0 < each.bus_gb_per_s < 2000 for each in collectives.measurements] == [True, True]
+@pytest.mark.parametrize(("trainer", "server"), [(1, 0), (0, 0), (1, 1)])
+def test_cumem_must_agree(repro, trainer, server):
+    settings = ["--trainer-env", f"NCCL_CUMEM_ENABLE={trainer}", "--server-env", f"NCCL_CUMEM_ENABLE={server}"]
+    result = repro("--framework", "vllm", *NEUTRAL_VLLM, *settings)
+    sync = result["facts"]["sync"]
+    in_effect = {rank["side"]: int(rank["settings"]["NCCL_CUMEM_ENABLE"]) for rank in sync["ranks"]}
+    if in_effect != {"trainer": trainer, "server": server}:
+        pytest.skip("this vLLM overwrites NCCL_CUMEM_ENABLE")
+    if sync["transports"] and not any(transport.startswith("P2P/") for transport in sync["transports"]):
+        pytest.skip(f"NCCL chose {sync['transports']}, and the experiment is about P2P")
 
-
-def test_custom_allreduce_is_on_for_two_gpus_with_p2p(two_gpus):
-    verdict = two_gpus.facts.custom_allreduce.verdicts[0]
-    assert verdict.state == ("on" if two_gpus.facts.p2p.copy(*verdict.gpus).direct else "off")
+    if trainer != server:
+        assert sync["outcome"] != "passed"
+        assert problems(result)[0] == "cumem-mismatch"
+    else:
+        assert delivered(result) == TENSORS
+        assert any("CUMEM" in transport for transport in sync["transports"]) == bool(trainer)

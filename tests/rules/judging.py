@@ -1,8 +1,8 @@
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reader import read_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.rules.judge import judge
 
 
 def findings_for(*texts, hung=False, **named):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ncclcheck.rules.oom.advice import message
+from ncclcheck.rules.memory.oom.advice import message
 from tests.rules.judging import findings_for
 
 WORDINGS = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ncclcheck.rules.context.declaring import traceback
+from ncclcheck.rules.log_helpers.declaring import traceback
 from tests.rules.judging import findings_for
 
 TIMEOUT = (

@@ -2,11 +2,11 @@
 
 import pytest
 
+from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reader import read_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.rules.catalogue import all_signatures
-from ncclcheck.rules.judge import judge
 from tests.rules.judging import findings_for
 
 TORCH = (

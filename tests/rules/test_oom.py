@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ncclcheck.rules.oom.advice import message
-from ncclcheck.rules.oom.report import GIB, arithmetic, parse
+from ncclcheck.rules.memory.oom.advice import message
+from ncclcheck.rules.memory.oom.report import GIB, arithmetic, parse
 from tests.rules.judging import findings_for
 
 FORMS = {

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from ncclcheck import repro
-from ncclcheck.trials import patience
+from ncclcheck.probing import patience
 from tests.running import problems, report
 from tests.stress.traces import script
 

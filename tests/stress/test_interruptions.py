@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from ncclcheck.node.query import query
+from ncclcheck.system.query import query
 from tests.running import command, eventually
 from tests.stress.traces import Run, script
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ncclcheck.diagnosis.launch import at, exported, unasked
+from ncclcheck.diagnosis.view.launch import at, exported, unasked
 from ncclcheck.frameworks.base import ALLOCATORS
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ncclcheck.diagnosis.launch import at, claim
+from ncclcheck.diagnosis.view.launch import at, claim
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import VISIBLE, Edit, Launch, Party, Server, Trainer
 from ncclcheck.model.layout import Side, device_list

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ncclcheck.diagnosis.launch import at
+from ncclcheck.diagnosis.view.launch import at
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch, key_of
 from ncclcheck.model.report import Evidence, Finding, Fix

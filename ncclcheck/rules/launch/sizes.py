@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from ncclcheck.diagnosis.launch import at
+from ncclcheck.diagnosis.view.launch import at
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch, Server, TokenCap
 from ncclcheck.model.report import Evidence, Finding, Fix

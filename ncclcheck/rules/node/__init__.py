@@ -1,1 +1,5 @@
-"""Rules about the machine and the interpreter as they were read, before anything runs on them."""
+"""Is this machine sound?
+
+`machine/` judges it as it was read, and holds the only rules that `doctor --quick` asks. `probes/` judges what ran on
+its GPUs, and `logs/` what a job's logs show of it.
+"""

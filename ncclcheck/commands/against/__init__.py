@@ -1,1 +1,0 @@
-"""`ncclcheck repro --against`: reading a running server, and joining its group."""

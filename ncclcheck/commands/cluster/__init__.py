@@ -1,1 +1,0 @@
-"""`doctor` and `repro` on several nodes at once."""

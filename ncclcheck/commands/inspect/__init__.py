@@ -1,1 +1,0 @@
-"""`ncclcheck inspect`: the running job, and its memory over time."""

@@ -1,1 +1,0 @@
-"""`ncclcheck report`: what goes into a bug report, and into its archive."""

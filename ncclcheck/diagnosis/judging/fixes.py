@@ -1,0 +1,80 @@
+"""Fits every rule's fixes to the framework in use, and to the user's own commands."""
+
+import re
+
+from ncclcheck.model.launch import VISIBLE, Edit, Launch, Statement, key_of
+from ncclcheck.model.layout import SIDES, Protocol
+from ncclcheck.model.report import Fix
+
+LONGEST_SHOWN_WHOLE = 4
+
+
+def fit_to_framework(fixes: list[Fix], protocol: Protocol) -> list[Fix]:
+    """Say where an export would not arrive or would not last, and put the fixes that would be undone last."""
+    lasting: list[Fix] = []
+    undone: list[Fix] = []
+    for fix in fixes:
+        overwritten = [
+            setting
+            for setting in protocol.settings
+            if setting.overwrites
+            and fix.where in (setting.side, "both")
+            and fix.env.get(setting.name, setting.value) != setting.value
+        ]
+        if overwritten:
+            setting = overwritten[0]
+            fix.text += f" But {setting.by} overwrites it with {setting.name}={setting.value}."
+        if protocol.under_ray:
+            add_runtime_env(fix)
+        (undone if overwritten else lasting).append(fix)
+    return lasting + undone
+
+
+def add_runtime_env(fix: Fix) -> None:
+    values = {name: value for name, value in fix.env.items() if value is not None}
+    if values and VISIBLE not in values:
+        import json
+
+        fix.runtime_env = json.dumps({"env_vars": values})
+
+
+def edits_of(fix: Fix, launch: Launch) -> list[Edit]:
+    """A fix's flags and variables as changes to the launch's commands."""
+    sides = [side for side in SIDES if fix.where in (side, "both")]
+    commands = list(dict.fromkeys(party.command for side in sides if (party := launch.party(side))))
+    edits = list(fix.edits)
+    for flag, value in fix.flags.items() if commands else ():
+        # A flag for both sides goes where it is already written, else to the side that has a setting of that name.
+        written = [number for number in commands if key_of(flag) in launch.commands[number].flags]
+        knobs = [launch.party(knob.side) for knob in launch.workload.knobs.values() if knob.flag == flag]
+        owners = [*written, *(party.command for party in knobs if party), commands[-1]]
+        edits.append(Edit(owners[0], "flag", flag, value))
+    # One list of GPUs cannot suit two commands, nor a framework that deals them out.
+    names = [name for name in fix.env if name != VISIBLE or (len(commands) == 1 and not launch.managed)]
+    return edits + [Edit(number, "env", name, fix.env[name]) for number in commands for name in names]
+
+
+def fit_to_launch(fix: Fix, launch: Launch) -> None:
+    """Give the fix as the user's own commands, changed."""
+    from ncclcheck.launch.rewrite import changed_statements
+
+    if fix.command or not (changed := changed_statements(launch, edits_of(fix, launch))):
+        return
+    fix.command = "\n".join(changed.values())
+    fix.excerpt = "\n".join(_excerpt(launch.statements[number], text) for number, text in changed.items())
+    if any(command.ray_job and command.runtime_env_slot for command in launch.commands):
+        fix.runtime_env = None
+
+
+def _excerpt(statement: Statement, text: str) -> str:
+    lines = text.split("\n")
+    if len(lines) <= LONGEST_SHOWN_WHOLE:
+        return text
+    before = set(map(_bare, statement.text.split("\n")))
+    new = [line for line in map(_bare, lines) if line not in before]
+    return "\n".join([f"# in the command at {statement.source}:{statement.line}", *new]) if new else text
+
+
+def _bare(line: str) -> str:
+    """Without what moves to the next line when a flag is added."""
+    return re.sub(r'"?\$\{?@\}?"?$', "", line.strip(" \\")).strip()

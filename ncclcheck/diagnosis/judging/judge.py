@@ -1,0 +1,101 @@
+"""Runs the rules, puts the root cause first and folds its consequences into it."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ncclcheck.diagnosis.judging.causes import arrange_run
+from ncclcheck.diagnosis.judging.crashed import crash_note
+from ncclcheck.diagnosis.judging.done import drop_what_ran
+from ncclcheck.diagnosis.judging.edges import Case
+from ncclcheck.diagnosis.judging.fixes import add_runtime_env, fit_to_framework, fit_to_launch
+from ncclcheck.diagnosis.judging.levels import above_info
+from ncclcheck.diagnosis.judging.recovered import earlier_crash, soften_survived
+from ncclcheck.diagnosis.judging.recovered_warnings import outlived_warnings
+from ncclcheck.diagnosis.judging.unexplained import leftovers
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Logs
+from ncclcheck.model.report import Finding
+from ncclcheck.rules.base import Depth, Rule, Scope, Sign, Timing
+from ncclcheck.rules.catalogue import all_rules, rules_for
+from ncclcheck.rules.group.nccl.suggesting import with_diagnostics
+from ncclcheck.rules.group.sync.verified import apply_searches
+from ncclcheck.rules.joining import joined
+from ncclcheck.rules.log_helpers.hits import under_ray
+from ncclcheck.rules.log_helpers.timeline import Timeline
+from ncclcheck.rules.node.machine.common import avoid_together
+
+MOST_FIXES = 3
+
+
+def judge(facts: Facts) -> list[Finding]:
+    timeline = Timeline(facts.logs or Logs())
+    cases = []
+    rules = rules_for(facts)
+    found, crashes = _apply_rules(rules, facts)
+    if facts.node:
+        avoid_together(facts.node, found)
+    for finding in found:
+        finding.check = finding.check or _check_of(finding, facts)
+        rule = rules[finding.id]
+        is_timed = finding.severity != "note" and finding.check is None and rule.timing != Timing.BEFORE_HANG
+        cases.append(Case(finding, rule, timeline.moment(finding) if is_timed else None))
+    findings = arrange_run(cases, timeline)
+    apply_searches(facts.fix_searches or [], findings)
+    on_ray = under_ray(facts)
+    for finding in findings:
+        if facts.layout:
+            finding.fixes = fit_to_framework(finding.fixes, facts.layout.protocol)
+        elif on_ray:
+            for fix in finding.fixes:
+                add_runtime_env(fix)
+        drop_what_ran(finding, facts)
+        del finding.fixes[MOST_FIXES:]
+        if facts.launch:
+            for fix in finding.fixes:
+                fit_to_launch(fix, facts.launch)
+    findings += outlived_warnings(facts, findings, judge)
+    if any(finding.severity == "error" for finding in findings):
+        return findings + crashes
+    return earlier_crash(facts, judge) + findings + crashes
+
+
+def _apply_rules(rules: dict[str, Rule], facts: Facts) -> tuple[list[Finding], list[Finding]]:
+    """Their findings, and a note for each that raised."""
+    findings: list[Finding] = []
+    crashes: list[Finding] = []
+    for scope in Scope:
+        if scope == Scope.LAST_RESORT and any(finding.severity == "error" for finding in findings):
+            break
+        visible = facts
+        if facts.logs and scope > Scope.SPECIFIC:
+            taken = [finding for finding in findings if scope >= Scope.CATCH_ALL or _names_a_failure(finding)]
+            visible = replace(facts, logs=leftovers(facts.logs, taken))
+        for rule in rules.values():
+            if rule.scope == scope:
+                try:
+                    # Rules share their fixes between runs, and later steps change them.
+                    findings += [
+                        replace(finding, id=rule.id, fixes=[replace(fix) for fix in finding.fixes])
+                        for finding in _found_by(rule, visible)
+                    ]
+                except Exception as error:
+                    crashes.append(crash_note(rule.id, error))
+        soften_survived(findings, facts)
+    return findings, crashes
+
+
+def _found_by(rule: Rule, facts: Facts) -> Iterable[Finding]:
+    ways: list[Rule | Sign] = [rule, *rule.signs]
+    answers = (way.judge(facts) if way.at_info else above_info(way.judge, facts) for way in ways)
+    return with_diagnostics(rule.id, joined(answers), facts)
+
+
+def _names_a_failure(finding: Finding) -> bool:
+    return finding.severity == "error" and all_rules()[finding.id].depth <= Depth.SYMPTOM
+
+
+def _check_of(finding: Finding, facts: Facts) -> str | None:
+    """The check whose probe printed the finding's evidence."""
+    checks = {source.name: source.check for source in facts.logs.sources} if facts.logs else {}
+    return next((checks[evidence.source] for evidence in finding.evidence if checks.get(evidence.source)), None)

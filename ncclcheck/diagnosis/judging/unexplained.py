@@ -1,0 +1,81 @@
+"""The part of the logs that is left for the more general rules."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ncclcheck.model.logs import Event, Hit, Logs, Source
+from ncclcheck.model.report import Finding
+from ncclcheck.rules.base import Depth
+from ncclcheck.rules.catalogue import all_rules
+from ncclcheck.rules.log_helpers.timeline import earlier
+from ncclcheck.rules.message import without_numbers
+
+ONLY_WAITED = r"Connect|Disconnected|[Tt]imeout|^(?:MaxRetry|Protocol|RemoteProtocol|Read|BrokenPipe|EOF)Error$|^Empty$"
+"""Exceptions that, under an echo, are the same lost connection or wait one layer down."""
+
+
+def leftovers(logs: Logs, findings: Sequence[Finding]) -> Logs:
+    """The user's own logs, without the messages that these findings report, on whichever rank."""
+    echoes = _Reported(logs, [finding for finding in findings if all_rules()[finding.id].depth > Depth.SYMPTOM])
+    failures = _Reported(logs, [finding for finding in findings if all_rules()[finding.id].depth <= Depth.SYMPTOM])
+    # An echo is often raised from the real error, which must then be left.
+    under_echoes = _with_causes(logs, echoes.exceptions)
+    waits = {each.id for each in logs.exceptions if each.id in under_echoes and re.search(ONLY_WAITED, each.name)}
+    taken = _with_wrappers(logs, echoes.exceptions | waits | _with_causes(logs, failures.exceptions))
+    texts = echoes.texts | failures.texts
+
+    def is_left(event: Event) -> bool:
+        return event.place.source not in logs.of_probes and without_numbers(event.place.text) not in texts
+
+    def without_quoted_error(source: Source) -> Source:
+        is_quoted = source.last_error is not None and without_numbers(source.last_error.text) in texts
+        return replace(source, last_error=None) if is_quoted else source
+
+    return replace(
+        logs,
+        sources=list(map(without_quoted_error, logs.sources)),
+        hits=[hit for hit in logs.hits if hit.exception not in taken and is_left(hit)],
+        exceptions=[exception for exception in logs.exceptions if exception.id not in taken and is_left(exception)],
+        warnings=list(filter(is_left, logs.warnings)),
+        exits=list(filter(is_left, logs.exits)),
+    )
+
+
+class _Reported:
+    """What findings quote, and the lines that the signatures of errors matched."""
+
+    def __init__(self, logs: Logs, findings: Sequence[Finding]) -> None:
+        messages = [hit for hit in logs.hits if hit.part in (None, "message")]
+        lines = {evidence.text for finding in findings for evidence in finding.evidence}
+        for finding in findings:
+            if finding.severity == "error":
+                lines |= {hit.place.text for hit in _matched(logs, finding)}
+        self.texts = set(map(without_numbers, lines))
+        self.exceptions = {each.id for each in logs.exceptions if without_numbers(each.place.text) in self.texts}
+        self.exceptions |= {hit.exception for hit in messages if hit.exception is not None and hit.place.text in lines}
+
+
+def _matched(logs: Logs, finding: Finding) -> list[Hit]:
+    """A rule also looks for lines that only bear on its fault. One that came before the fault is another failure."""
+    hits = [hit for hit in logs.found(*all_rules()[finding.id].signatures) if hit.part in (None, "message")]
+    places = {(evidence.source, evidence.line) for evidence in finding.evidence}
+    quoted = [hit for hit in hits if (hit.place.source, hit.place.line) in places]
+    kinds = {hit.signature for hit in quoted}
+    return [hit for hit in hits if hit.signature in kinds or not quoted or not earlier(hit, quoted[0])]
+
+
+def _with_causes(logs: Logs, ids: set[int]) -> set[int]:
+    causes = {exception.id: exception.cause for exception in logs.exceptions}
+    found = set(ids)
+    while more := {cause for each in found if (cause := causes.get(each)) is not None} - found:
+        found |= more
+    return found
+
+
+def _with_wrappers(logs: Logs, ids: set[int]) -> set[int]:
+    found = set(ids)
+    while more := {exception.id for exception in logs.exceptions if exception.cause in found} - found:
+        found |= more
+    return found

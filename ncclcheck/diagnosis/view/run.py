@@ -1,0 +1,19 @@
+"""The view of the run, from all its sources. A new source is one more adapter here."""
+
+from ncclcheck.diagnosis.view import job, launch, logs, rehearsal, server
+from ncclcheck.diagnosis.view.parts import Group, Port, Standstill
+from ncclcheck.model.facts import Facts
+
+ADAPTERS = (rehearsal.ADAPTER, server.ADAPTER, job.ADAPTER, logs.ADAPTER, launch.ADAPTER)
+
+
+def groups(facts: Facts) -> list[Group]:
+    return [group for adapter in ADAPTERS for group in adapter.groups(facts)]
+
+
+def standstills(facts: Facts) -> list[Standstill]:
+    return [standstill for adapter in ADAPTERS for standstill in adapter.standstills(facts)]
+
+
+def ports(facts: Facts) -> list[Port]:
+    return [port for adapter in ADAPTERS for port in adapter.ports(facts)]

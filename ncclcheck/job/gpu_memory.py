@@ -1,0 +1,150 @@
+"""GPU memory over time, from an NVML child that goes on reading until it is ended."""
+
+import contextlib
+import subprocess
+import time
+from collections.abc import Iterator
+from typing import IO
+
+import msgspec
+
+from ncclcheck.job.procfs import Entry
+from ncclcheck.model.job import Holder, JobGpu, JobProcess, Series
+from ncclcheck.node.gpus import nvml_command
+from ncclcheck.system.child import child, contents, scratch_file
+
+SILENT_SECONDS = 5.0
+MOST_POINTS = 2000
+
+
+class GpuReading(msgspec.Struct):
+    index: int
+    total_bytes: int | None
+    used_bytes: int | None
+    memory_busy_percent: int | None
+    processes: list[tuple[int, int | None]]
+
+
+class Round(msgspec.Struct):
+    clock: float
+    gpus: list[GpuReading]
+
+
+class _Problem(msgspec.Struct):
+    text: str
+
+
+class _Event(msgspec.Struct):
+    call: str | None = None
+    problem: _Problem | None = None
+    round: Round | None = None
+
+
+class Monitor:
+    def __init__(self, process: "subprocess.Popen[bytes]", output: IO[bytes], interval: float) -> None:
+        self._process, self._output, self._interval = process, output, interval
+        self._read, self._heard = 0, time.monotonic()
+        self._call, self._refusal = "starting", ""
+        self.rounds: list[Round] = []
+
+    def poll(self) -> bool:
+        """Takes in what has been said, and tells whether more may come."""
+        is_running = self._process.poll() is None
+        news = contents(self._output, self._read)
+        news = news[: news.rfind(b"\n") + 1]
+        if news:
+            self._read, self._heard = self._read + len(news), time.monotonic()
+        for line in news.splitlines():
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+                event = msgspec.json.decode(line, type=_Event)
+                self._call = event.call or self._call
+                self._refusal = event.problem.text if event.problem else self._refusal
+                self.rounds += [event.round] if event.round else []
+        return is_running and time.monotonic() - self._heard < self._interval + SILENT_SECONDS
+
+    def problem(self) -> str | None:
+        if self.poll() and self.rounds:
+            return None
+        if self._refusal:
+            return "there is no NVIDIA driver" if self._call == "dlopen" else f"{self._call} failed: {self._refusal}"
+        return f"NVML {'gave no answer' if self._process.poll() is None else 'crashed'} in {self._call}"
+
+
+@contextlib.contextmanager
+def monitor(interval: float) -> Iterator[Monitor]:
+    command = nvml_command("memory", str(interval))
+    with scratch_file() as output, scratch_file() as errors, child(command, stdout=output, stderr=errors) as process:
+        yield Monitor(process, output, interval)
+
+
+def uses_cuda(entry: Entry | None) -> bool:
+    """NVML's PID may be the host's, and then belongs to an unrelated process here, or to none."""
+    return entry is not None and (entry.has_gpu_open or entry.loaded("libcuda."))
+
+
+def latest_gpus(rounds: list[Round], table: dict[int, Entry]) -> list[JobGpu]:
+    return [
+        JobGpu(
+            index=gpu.index,
+            total_bytes=gpu.total_bytes,
+            used_bytes=gpu.used_bytes,
+            holders=[
+                Holder(pid, table[pid].command if uses_cuda(table.get(pid)) else None, used)
+                for pid, used in gpu.processes
+            ],
+        )
+        for gpu in (rounds[-1].gpus if rounds else [])
+    ]
+
+
+def likely_gpus(process: JobProcess, gpus: list[JobGpu]) -> list[int]:
+    """Where NVML does not list it: its launcher's choice, taking CUDA's numbers to be NVML's."""
+    if process.gpu_bytes or not process.uses_cuda or process.settings is None:
+        return list(process.gpu_bytes)
+    listed = process.settings.get("CUDA_VISIBLE_DEVICES", ",".join(str(gpu.index) for gpu in gpus)).split(",")
+    local_rank = process.settings.get("LOCAL_RANK", "")
+    if local_rank.isdecimal() and int(local_rank) < len(listed):
+        listed = [listed[int(local_rank)]]
+    return [int(entry) for entry in listed if entry.isdecimal()]
+
+
+def worked(rounds: list[Round], indices: list[int]) -> bool:
+    """A kernel that only waits for a peer keeps the GPU at 100%, but leaves its memory idle."""
+    return any(gpu.memory_busy_percent for each in rounds for gpu in each.gpus if gpu.index in indices)
+
+
+def was_idle(rounds: list[Round], indices: list[int]) -> bool:
+    """Not where NVML refuses to say."""
+    return {gpu.memory_busy_percent for each in rounds for gpu in each.gpus if gpu.index in indices} == {0}
+
+
+def series(rounds: list[Round], processes: list[JobProcess], gpus: list[JobGpu]) -> list[Series]:
+    """One for each of the job's processes that NVML lists, and one for each GPU on which it lists none of them."""
+    users = {process.pid: process for process in processes if process.uses_cuda}
+    readings = [(each.clock - rounds[0].clock, gpu) for each in _thinned(rounds) for gpu in each.gpus]
+    listed = {gpu.index for _, gpu in readings if any(pid in users and used for pid, used in gpu.processes)}
+    found: dict[tuple[int, int | None], Series] = {}
+    for seconds, gpu in readings:
+        points: list[tuple[int | None, int | None]] = [(None, gpu.used_bytes)]
+        if gpu.index in listed:
+            points = [(pid, used) for pid, used in gpu.processes if pid in users]
+        for pid, used in points:
+            if used is None:
+                continue
+            if (gpu.index, pid) not in found:
+                found[gpu.index, pid] = _new_series(gpu.index, users.get(pid or 0), processes, gpus)
+            found[gpu.index, pid].seconds.append(round(seconds, 2))
+            found[gpu.index, pid].used_bytes.append(used)
+    return [each for each in found.values() if any(each.used_bytes)]
+
+
+def _thinned(rounds: list[Round]) -> list[Round]:
+    """Evenly, keeping the last."""
+    return rounds[:: -(len(rounds) // MOST_POINTS + 1)][::-1]
+
+
+def _new_series(index: int, owner: JobProcess | None, processes: list[JobProcess], gpus: list[JobGpu]) -> Series:
+    if owner:
+        return Series(name=f"{owner.name} on GPU {index}", gpu=index, pid=owner.pid, side=owner.side, rank=owner.rank)
+    sides = {process.side for process in processes if process.role == "rank" and index in likely_gpus(process, gpus)}
+    return Series(name=f"GPU {index}", gpu=index, side=sides.pop() if len(sides) == 1 else None)

@@ -1,0 +1,98 @@
+"""Python stacks through py-spy, which with --nonblocking only reads a process's memory."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from ncclcheck.model.job import StackProblem
+from ncclcheck.model.logs import Frame
+from ncclcheck.system.child import child, contents, scratch_file
+
+DUMP_SECONDS = 3.0
+
+
+class _Local(msgspec.Struct):
+    name: str
+    repr: str | None = None
+
+
+class _Frame(msgspec.Struct):
+    name: str
+    filename: str
+    line: int
+    short_filename: str | None = None
+    locals: list[_Local] | None = None
+
+
+class _Thread(msgspec.Struct):
+    frames: list[_Frame]
+    os_thread_id: int | None = None
+    thread_name: str | None = None
+
+
+@dataclass
+class Thread:
+    id: int | None
+    frames: list[Frame]
+    """Outermost first."""
+    integers: list[dict[str, int]] | None
+    """Each frame's integer variables, if they were read. No other value is kept."""
+
+
+def find_py_spy() -> str | None:
+    """Ours comes first: pipx and uv do not put a dependency's programs on PATH."""
+    folders = [os.path.dirname(sys.executable), sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
+    return shutil.which("py-spy", path=os.pathsep.join(filter(None, folders)))
+
+
+def dump(py_spy: str, with_locals: Mapping[int, bool]) -> dict[int, list[Thread] | StackProblem]:
+    """The threads of each PID, its main one first. All are read side by side."""
+    with contextlib.ExitStack() as children:
+        started = {}
+        for pid, wanted in with_locals.items():
+            stdout, stderr = children.enter_context(scratch_file()), children.enter_context(scratch_file())
+            command = [py_spy, "dump", "--nonblocking", "--json", "--pid", str(pid)]
+            if wanted:
+                command.append("--locals")
+            try:
+                started[pid] = children.enter_context(child(command, stdout=stdout, stderr=stderr)), stdout, stderr
+            except OSError:
+                break
+        deadline = time.monotonic() + DUMP_SECONDS
+        results: dict[int, list[Thread] | StackProblem] = dict.fromkeys(with_locals, "failed")
+        for pid, (process, stdout, stderr) in started.items():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, deadline - time.monotonic()))
+            refused = re.search(rb"(?i)permission denied|operation not permitted", contents(stderr))
+            results[pid] = _threads(pid, contents(stdout), with_locals[pid]) or ("refused" if refused else "failed")
+        return results
+
+
+def _threads(pid: int, output: bytes, with_locals: bool) -> list[Thread]:
+    try:
+        listed = [thread for thread in msgspec.json.decode(output, type=list[_Thread]) if thread.frames]
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return []
+    # Python lists its oldest thread last.
+    listed.reverse()
+    listed.sort(key=lambda each: (each.os_thread_id != pid, each.thread_name != "MainThread"))
+    threads = []
+    for thread in listed:
+        frames = thread.frames[::-1]
+        places = [Frame(frame.short_filename or frame.filename, frame.line, frame.name) for frame in frames]
+        threads.append(Thread(thread.os_thread_id, places, list(map(_integers, frames)) if with_locals else None))
+    return threads
+
+
+def _integers(frame: _Frame) -> dict[str, int]:
+    values = {local.name: local.repr or "" for local in frame.locals or []}
+    return {name: int(value) for name, value in values.items() if re.fullmatch(r"-?[0-9]{1,18}", value)}

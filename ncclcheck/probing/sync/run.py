@@ -1,0 +1,95 @@
+"""Runs one weight-sync rehearsal: binds its ports, starts both sides and records how they fared."""
+
+import contextlib
+import os
+import statistics
+from collections.abc import Callable
+
+from ncclcheck.model.sync import SYNC_GROUP, PortConflict, Rank, Sync
+from ncclcheck.node.ports import port_owner
+from ncclcheck.probing.environment import INTERFACE_SETTINGS, overlay, probe_changes
+from ncclcheck.probing.sync.inject import inject
+from ncclcheck.probing.sync.spec import Spec, Trial, build_spec
+from ncclcheck.probing.watching.progress import Progress
+from ncclcheck.probing.watching.watch import Watch
+
+
+def trial_spec(trial: Trial) -> Spec:
+    spec = build_spec(trial)
+    if trial.inject:
+        inject(spec, trial.layout, *trial.inject)
+    return spec
+
+
+def rehearse(trial: Trial, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
+    """What the ranks did, and what each launcher and process printed."""
+    if any(python.error for python in trial.interpreters.values()):
+        return unstarted_sync(trial), {}
+    with contextlib.ExitStack() as resources:
+        return _Rehearsal(trial, resources).run(on_progress)
+
+
+def unstarted_sync(trial: Trial) -> Sync:
+    return Sync(
+        backend=trial.backend,
+        model=trial.weights.model,
+        model_source=trial.weights.source,
+        tensors=len(trial.weights.tensors),
+        bytes=trial.weights.nbytes,
+        steps=trial.steps,
+        timeout=trial.patience.timeout,
+        ranks=[Rank(rank=one.rank, side=one.side, name=one.name, index=one.index) for one in trial.layout.processes],
+    )
+
+
+def record_speed(sync: Sync, progress: Progress) -> None:
+    """A sync lasts as long as its slowest rank; the median over the syncs is reported."""
+    slowest = {key: max(times) for key, times in progress.sync_seconds.items()}
+    as_the_framework = [seconds for (step, _), seconds in slowest.items() if step < sync.steps]
+    without_barriers = [seconds for (_, barrier), seconds in slowest.items() if not barrier]
+    sync.seconds_per_sync = statistics.median(as_the_framework)
+    sync.gb_per_s = sync.bytes / max(statistics.median(without_barriers), 1e-6) / 1e9
+
+
+class _Rehearsal:
+    def __init__(self, trial: Trial, resources: contextlib.ExitStack) -> None:
+        self.trial = trial
+        self.sync = unstarted_sync(trial)
+        self.watch = Watch("weight_sync.py", trial_spec(trial), self.sync.ranks, trial.patience, resources)
+
+    def run(self, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
+        if not self._bind_stores():
+            return self.sync, {}
+        self._launch()
+        watched = self.watch.follow(self.watch.progress.summary, on_progress)
+        self.sync.outcome, self.sync.quiet_seconds = watched.outcome, watched.quiet_seconds
+        self.sync.ranks = watched.ranks
+        if watched.outcome == "passed":
+            record_speed(self.sync, self.watch.progress)
+        return self.sync, watched.outputs
+
+    def _bind_stores(self) -> bool:
+        for name in self.watch.spec["groups"]:
+            port = self.trial.port if name == SYNC_GROUP else None
+            try:
+                bound = self.watch.bind_store(name, port)
+            except OSError as error:
+                if port is None:
+                    raise
+                pid, process = port_owner(port) or (None, None)
+                reason = os.strerror(error.errno or 0)
+                self.sync.port_conflict = PortConflict(port=port, error=reason, pid=pid, process=process)
+                return False
+            if name == SYNC_GROUP:
+                self.sync.port = bound
+        return True
+
+    def _launch(self) -> None:
+        interface = INTERFACE_SETTINGS[self.trial.backend == "gloo"]
+        envs = {}
+        for side in self.watch.spec["sides"]:
+            user = self.trial.layout.env.get(side, {})
+            changes = probe_changes(user, self.trial.nccl_conf)
+            self.sync.loopback_only |= changes.get(interface) == "lo" and user.get(interface) != "lo"
+            envs[side] = overlay(os.environ, changes)
+        self.watch.launch({side: each.path for side, each in self.trial.interpreters.items()}, envs)

@@ -1,1 +1,0 @@
-"""The parts of a report that follow its findings, one module per kind of fact."""

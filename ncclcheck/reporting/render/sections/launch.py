@@ -1,0 +1,53 @@
+"""What was read from the launch, what could not be, and the commands corrected."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.launch import MOST_NAMED, REDACTED, Launch, Party, Server
+from ncclcheck.model.report import Report
+from ncclcheck.reporting.render.blocks import Block, Paragraph, Section, Table, Verbatim
+from ncclcheck.reporting.render.text import ranges
+
+
+def sections(report: Report) -> Iterator[Section]:
+    if not (launch := report.facts.launch):
+        return
+    named = [*launch.parties.items(), *(("other server", server) for server in launch.other_servers)]
+    blocks: list[Block] = (
+        [Table(["side", "GPUs", "at", "command"], [_row(launch, *each) for each in named])] if named else []
+    )
+    blocks += [Paragraph(f"Not judged: {each}.") for each in launch.unjudged[MOST_NAMED:]]
+    for unknown in launch.unknowns:
+        supply = f" To supply it: --set {unknown.key}=VALUE" if unknown.key else ""
+        blocks.append(Paragraph(f"Unknown: {unknown.what}. Assumed: {unknown.assumed}.{supply}"))
+    told = report.facts.layout.protocol.assumptions if report.facts.layout else ()
+    blocks += [Paragraph(note) for note in launch.notes if note not in told]
+    if blocks:
+        yield Section(f"Launch: {launch.workload.model or 'no model is named'}", blocks)
+
+
+def _row(launch: Launch, name: str, party: Party) -> list[str]:
+    command = launch.commands[party.command]
+    statement = launch.statements[command.start.statement]
+    what = command.program or "overrides"
+    if isinstance(party, Server) and party.tp.value > 1:
+        what += f", tp {party.tp.value}"
+    if party.nodes > 1:
+        what += f", {party.gpus} GPUs in all"
+    place = f"{statement.source.rpartition('/')[2]}:{statement.line}"
+    return [name, ranges(party.devices) + ("" if party.placed else "?"), place, what]
+
+
+def corrected(report: Report) -> Iterator[Section]:
+    launch = report.facts.launch
+    if not launch or not launch.corrected:
+        return
+    notes = ["Each finding's first fix is applied, where it is a change to a command. The script's other lines stay."]
+    notes += [f"That uncovered this, which is corrected too: {title}." for title in launch.also_corrected]
+    notes += [f"Not cured by that: {title.rstrip('.')}." for title in launch.left_after_correction]
+    if REDACTED in launch.corrected:
+        notes.append(f"Put your secrets back where it says {REDACTED}.")
+    is_repeat = len(notes) == 1 and any(
+        fix.excerpt == launch.corrected for each in report.findings for fix in each.fixes
+    )
+    blocks: list[Block] = [*map(Paragraph, notes), Verbatim(launch.corrected.split("\n"))]
+    yield Section("The commands, corrected", blocks, detail=is_repeat)

@@ -1,0 +1,36 @@
+"""The catalogue of rules, or one rule in full."""
+
+import itertools
+from collections.abc import Iterator
+
+from ncclcheck.model.catalogue import Catalogue, RuleEntry
+from ncclcheck.model.report import Report
+from ncclcheck.reporting.render.blocks import Block, Paragraph, Section, Table, Verbatim
+from ncclcheck.reporting.render.text import fix_label, fix_lines, fix_text
+
+
+def sections(report: Report) -> Iterator[Section]:
+    if not isinstance(report, Catalogue):
+        return
+    if len(report.rules) == 1:
+        yield from _in_full(report.rules[0])
+        return
+    for family, entries in itertools.groupby(report.rules, lambda entry: entry.family):
+        yield Section(family, [Table(["id", "what it finds"], [[entry.id, entry.summary] for entry in entries])])
+
+
+def _in_full(entry: RuleEntry) -> Iterator[Section]:
+    folded = f"It folds in its consequences: {', '.join(entry.explains)}." if entry.explains else ""
+    about = (entry.detail, folded, f"Source: {entry.source}")
+    yield Section(entry.family, [Paragraph(text) for text in about if text])
+    if entry.example:
+        yield Section("A log that it reports", [Verbatim(entry.example.strip("\n").splitlines())])
+    if finding := entry.example_finding:
+        blocks: list[Block] = [Paragraph(f"{finding.severity}: {finding.title}"), Paragraph(finding.cause)]
+        for fix in finding.fixes:
+            blocks.append(Paragraph(f"Fix ({fix_label(fix)}): {fix_text(fix)}"))
+            if lines := fix_lines(fix):
+                blocks.append(Verbatim(lines))
+        yield Section("What it says of that log", blocks)
+    if entry.near_miss:
+        yield Section("A log that it does not report", [Verbatim(entry.near_miss.strip("\n").splitlines())])

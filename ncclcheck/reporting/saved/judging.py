@@ -1,0 +1,22 @@
+"""Judges the facts of a saved bug report again, as `report` judged them."""
+
+from msgspec.structs import replace
+
+from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.diagnosis.judging.merging import merge_sources
+from ncclcheck.diagnosis.view.trouble import users_logs
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.report import Finding
+from ncclcheck.reporting.saved.opening import for_todays_rules
+
+
+def judge_apart(facts: Facts) -> list[Finding]:
+    """For the facts of a bug report. Its logs may be of another day or machine, so each part is judged alone."""
+    if not facts.bug_report:
+        return judge(facts)
+    sources = [judge(Facts(job=facts.job))] if facts.job else []
+    machine = replace(facts, job=None)
+    if users_logs(facts):
+        sources.append(judge(Facts(logs=facts.logs, hung=facts.hung, assumed=facts.assumed)))
+        machine = for_todays_rules(replace(machine, logs=facts.bug_report.probe_logs, hung=False))
+    return merge_sources(facts, *sources, judge(machine))

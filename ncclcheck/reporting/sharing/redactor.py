@@ -1,0 +1,39 @@
+"""The Redactor for what is meant for sharing."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ncclcheck.model.report import Report
+from ncclcheck.reporting.redaction.redactor import Redactor
+from ncclcheck.reporting.sharing.user_text import GAP, prompts_in
+
+if TYPE_CHECKING:
+    from ncclcheck.reporting.sharing.diagnostics import Diagnostics
+
+
+class SharingRedactor(Redactor):
+    """It also leaves out the lines of the user's logs that are no diagnostics, and the prompts in a launch."""
+
+    whole_logs = False
+    """The user asked for the rest of the lines in an archive's logs."""
+    original: Report
+    """The report that it last redacted."""
+    diagnostics: "Diagnostics"
+
+    _prompts: Sequence[str] = ()
+
+    def text(self, text: str) -> str:
+        for prompt in self._prompts:
+            text = text.replace(prompt, GAP)
+        return super().text(text)
+
+    def report(self, report: Report) -> Report:
+        from ncclcheck.reporting.sharing.facts import diagnostics_of, for_sharing
+
+        statements = report.facts.launch.statements.values() if report.facts.launch else []
+        self._prompts = [prompt for statement in statements for prompt in prompts_in(statement.text)]
+
+        # A line that is left out may be the only one that shows what a name or a secret is.
+        self.learn_report(report)
+        self.original, self.diagnostics = report, diagnostics_of(report)
+        return super().report(for_sharing(report, self.diagnostics))

@@ -1,1 +1,0 @@
-"""Rules on the predicted GPU memory of a launch."""

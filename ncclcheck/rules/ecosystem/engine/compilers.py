@@ -1,0 +1,190 @@
+"""Triton, torch.compile and the caches that they keep."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Event, Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.log_helpers.advice import EAGER
+from ncclcheck.rules.log_helpers.everyday import not_merely_noted
+from ncclcheck.rules.log_helpers.hits import ends_in, job_exceptions, job_hits, raised_in
+from ncclcheck.rules.message import message_rule, quotes
+
+PINNED_TRITON = Fix("Install the Triton that this torch pins, and the torch that the engine pins.", "both")
+BAD_CACHE = Signature(
+    "compile-cache-damaged",
+    r"Error: (?:vLLM failed to compile the model|failed to get the (?:hash|file path) of the compil)"
+    r"|(?:FileNotFound|FileExists|OS|Import)Error: .*(?:torch_compile_cache|/torchinductor_|\.triton/cache)"
+    r"|Error: Bytes object is corrupted, checksum does not match",
+)
+CACHE_CODE = r"/(vllm/compilation/(backends|caching|compiler_interface)|_inductor/\w*(cache|compile)|runtime/cache)\.py"
+CACHE_READERS = rf"{CACHE_CODE}|/triton/compiler/compiler\.py"
+UNREADABLE = ("JSONDecodeError", "UnpicklingError", "EOFError")
+
+
+@rule(
+    "compile-cache-damaged",
+    source="vLLM compilation/compiler_interface.py; verl trainer/constants_ppo.py",
+    signatures=(BAD_CACHE,),
+    explains=("torch-compile-failed",),
+    scope=Scope.GENERAL,
+    example="RuntimeError: vLLM failed to compile the model. The most likely reason for this is that a previous",
+    near_miss="INFO 05-02 10:00:00 [backends.py:530] Using cache directory: /root/.cache/vllm/torch_compile_cache/a1",
+)
+def compile_cache_damaged(facts: Facts) -> Iterator[Finding]:
+    """A cache of compiled kernels is half written, usually by several engines at once."""
+    events: list[Event] = [hit for hit in job_hits(facts, BAD_CACHE) if not_merely_noted(facts, hit)]
+    events += [each for each in job_exceptions(facts) if each.name in UNREADABLE and ends_in(each, CACHE_READERS, 5)]
+    if not events:
+        return
+    yield Finding(
+        severity="error",
+        confidence="possible",
+        title="The cache of compiled kernels seems damaged",
+        cause="Engines that start together write to one cache folder, which is worst on a network disk. A run that was "
+        "killed while compiling leaves the same.",
+        evidence=quotes(events),
+        fixes=[
+            Fix("Turn vLLM's cache off.", "server", env={"VLLM_DISABLE_COMPILE_CACHE": "1"}, cost="a slower start"),
+            Fix(
+                "Delete ~/.cache/vllm/torch_compile_cache, ~/.triton/cache and /tmp/torchinductor_*. Give each engine "
+                "its own VLLM_CACHE_ROOT and TRITON_CACHE_DIR on a local disk.",
+                "both",
+            ),
+            EAGER,
+        ],
+    )
+
+
+stale_graph = message_rule(
+    "compiled-graph-stale",
+    "A compiled graph was called with other inputs than it was built for.",
+    source="Inductor's check of sizes and strides, and vLLM's compile cache. Not checked against the source.",
+    messages=[
+        r"AssertionError: expected size \d+==\d+, stride \d+==\d+ at dim=",
+        r"^ValueError: (?P<count>too many|not enough) values to unpack",
+    ],
+    title="A compiled graph does not fit the model, as when it comes from a stale cache",
+    cause="The compile cache's key leaves out some settings, so a graph of another model, parallel layout or "
+    "quantisation can be loaded. Otherwise the compiler assumed a wrong shape.",
+    fixes=[
+        Fix("Delete ~/.cache/vllm/torch_compile_cache, or skip it.", "server", env={"VLLM_DISABLE_COMPILE_CACHE": "1"}),
+        Fix("Run uncompiled: enforce_eager=True in vLLM, TORCHDYNAMO_DISABLE=1 for a trainer.", "both", cost="slower"),
+    ],
+    confidence="possible",
+    scope=Scope.GENERAL,
+    when=lambda facts, hit: "count" not in hit.values or raised_in(facts, hit, "torch_compile_cache/|/output_code"),
+    example="AssertionError: expected size 4096==2048, stride 1==1 at dim=1",
+    near_miss="ValueError: too many values to unpack (expected 2)",
+)
+
+triton_assembler = message_rule(
+    "triton-assembler-unfit",
+    "The ptxas that Triton brings does not suit this driver or GPU.",
+    source="Triton backends/nvidia/compiler.py and knobs.py; ptxas's own messages",
+    messages=[
+        r"Triton Error \[CUDA\]: device kernel image is invalid",
+        r"ptxas\S* fatal +: (?:Value '\w+' is not defined for option 'gpu-name'|Unsupported \.version)",
+        r"; fatal +: Unsupported \.version \d",
+        r"Error: (?:Cannot find ptxas|Triton only support CUDA 10\.0 or higher)",
+    ],
+    title="Triton's assembler, ptxas, does not suit this driver or GPU",
+    cause="Triton builds kernels with a ptxas of its own, whatever CUDA torch was built for. A driver of an older CUDA "
+    "refuses its kernel images, and a GPU or toolkit newer than Triton is unknown to it.",
+    fixes=[
+        Fix(
+            "Set TRITON_PTXAS_PATH to the ptxas of a toolkit that suits the driver and the GPU, such as "
+            "/usr/local/cuda/bin/ptxas, and delete ~/.triton/cache.",
+            "both",
+        ),
+        Fix("Or upgrade what is too old: the driver for an invalid image, torch and Triton for a new GPU.", "both"),
+    ],
+    scope=Scope.GENERAL,
+    explains=("graph-capture-failed", "triton-compile-failed", "torch-compile-failed"),
+    when=not_merely_noted,
+    example="RuntimeError: Triton Error [CUDA]: device kernel image is invalid",
+    near_miss="ptxas info    : Used 168 registers",
+)
+
+triton_driver = message_rule(
+    "triton-finds-no-driver",
+    "Triton cannot find the GPU's driver, or cannot build its link to it.",
+    source="Triton runtime/driver.py, runtime/build.py and backends/nvidia/driver.py",
+    messages=[
+        r"Error: 0 active drivers \(\[\]\)\. There should only be one",
+        r"Error: libcuda\.so cannot found|\bld: cannot find -l:?(?:lib)?cuda\b",
+        r"CalledProcessError: Command .*/(?:main|cuda_utils|__triton_launcher)\.c'.* returned non-zero",
+    ],
+    title="Triton cannot reach the GPU's driver from this process",
+    cause="At its first use it needs a visible GPU, and compiles a small C module against Python.h and libcuda.so. "
+    "Slim images lack those two, and a Ray actor with no GPU has no active driver.",
+    fixes=[
+        Fix("Install gcc and python3-dev, and set TRITON_LIBCUDA_PATH to the folder that holds libcuda.so.", "both"),
+        Fix("If it counts 0 drivers, give the process a GPU, or import DeepSpeed and vLLM only where one is.", "both"),
+    ],
+    confidence="possible",
+    scope=Scope.GENERAL,
+    explains=("torch-compile-failed",),
+    when=not_merely_noted,
+    example="RuntimeError: 0 active drivers ([]). There should only be one.",
+    near_miss="INFO 05-02 10:00:00 Triton is installed but 0 active driver(s) found (expected 1). Disabling Triton",
+)
+
+triton_failed = message_rule(
+    "triton-compile-failed",
+    "Triton could not compile a kernel.",
+    source="Triton compiler/errors.py and backends/nvidia/compiler.py. Also the messages of its LLVM passes. Not"
+    " checked against the source.",
+    messages=[
+        r"Error: PassManager::run failed",
+        r"^triton\.[\w.]*(?:CompilationError|PTXASError|UnsupportedLanguageConstruct): ",
+        r"^LLVM ERROR: (?:Failed to compute parent layout|Cannot select|Unsupported rounding mode)",
+        r"mma -> mma layout conversion is only supported on Ampere|^Unsupported conversion from \w+ to \w+$",
+        r"Error: Internal Triton PTX codegen error",
+    ],
+    title="Triton could not compile a kernel for this GPU",
+    cause="Likeliest first: the GPU is a T4 or V100, which newer Triton releases and bfloat16 kernels do not support; "
+    "the kernel was written for another Triton version; the GPU is newer than this Triton.",
+    fixes=[
+        Fix("On a T4 or V100, use float16, or move to an Ampere or newer GPU.", "both"),
+        PINNED_TRITON,
+        Fix("Or avoid the kernel: another attention backend, or no chunked prefill and prefix caching.", "server"),
+    ],
+    confidence="possible",
+    scope=Scope.GENERAL,
+    explains=("graph-capture-failed", "torch-compile-failed"),
+    when=not_merely_noted,
+    example="RuntimeError: PassManager::run failed",
+    near_miss="INFO 05-02 10:00:00 [cuda.py:290] Using Triton backend on V1 engine.",
+)
+
+compile_failed = message_rule(
+    "torch-compile-failed",
+    "torch.compile could not trace or compile a model.",
+    source="PyTorch torch/_dynamo/exc.py and torch/_inductor/exc.py",
+    messages=[
+        r"^torch\._dynamo\.exc\.(?:Unsupported|InternalTorchDynamoError|FailOnRecompileLimitHit|UserError)\b",
+        r"^torch\._(?:dynamo\.exc\.BackendCompilerFailed|inductor\.exc\.(?:CppCompileError|TritonMissing))\b",
+        r"^torch\.fx\.experimental\.symbolic_shapes\.(?:ConstraintViolationError|GuardOnDataDependentSymNode)\b",
+    ],
+    title="torch.compile could not compile the model",
+    cause="Likeliest first: torch or Triton is not the version that the engine or the framework pins; the model or a "
+    "patch has code that cannot be traced; the compile cache is stale. The same code usually runs uncompiled.",
+    fixes=[
+        Fix(
+            "Run uncompiled: enforce_eager=True in vLLM, no --enable-torch-compile in SGLang, TORCHDYNAMO_DISABLE=1 "
+            "for a trainer.",
+            "both",
+            cost="slower",
+        ),
+        PINNED_TRITON,
+        Fix("Compile afresh, with /tmp/torchinductor_* deleted.", "both", env={"VLLM_DISABLE_COMPILE_CACHE": "1"}),
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    when=not_merely_noted,
+    example="torch._dynamo.exc.Unsupported: Data-dependent branching",
+    near_miss="W0502 10:00:00.000 7 torch/_dynamo/convert_frame.py:964] torch._dynamo hit config.recompile_limit (8)",
+)

@@ -1,0 +1,100 @@
+"""The engine is up, and a request to generate brings no usable answer."""
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth
+from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_merely_noted, not_outlived
+from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.message import message_rule
+from ncclcheck.rules.weights.server import READ_SERVER_LOG
+
+
+def _ended_on_a_prompt(facts: Facts, hit: Hit) -> bool:
+    if "copy" in hit.values:
+        return raised_in(facts, hit, r"/gpu_input_batch\.py:add_request")
+    return not_outlived(facts, hit)
+
+
+too_long = message_rule(
+    "prompt-too-long",
+    "A prompt, or a conversation that grew over several turns, is longer than the engine accepts.",
+    source="vLLM's and SGLang's input validation; verl utils/torch_functional.py and its vLLM server; prime-rl "
+    "inference/patches.py; Unsloth models/llama.py",
+    messages=[
+        r"(?:^|Error: .{0,80})(?:The (?:decoder )?prompt|Prompt length).{0,90} is longer than the maximum model length",
+        r"Error: (?:Prompt length \(\d+\)|The prompt is \d+ tokens, which) exceeds the model's maximum context",
+        r"Error: max_tokens must be at least 1, got (?:-\d|0)",
+        r"Error: The input \(\d+ tokens\) is longer than the model's context length",
+        r"Error: Requested token count exceeds the model's maximum context length",
+        r"Error: sequence_length=\d+ is larger than (?:self\.)?max_length=",
+        r"Error: .{0,80}(?:This model's maximum context length is|the model's context length is only) \d+ tokens",
+        r"'max_tokens' or 'max_completion_tokens' is too large: \d+\. This model's maximum context length",
+        r"Error: Sequence \d+ has length \d+ which exceeds max_model_len",
+        r"Error: Unsloth: input length \d+ \+ max_new_tokens \d+ exceeds the maximum sequence length",
+        r"Error: Sampled token IDs exceed the max model length",
+        r"Error.{0,80}Input length \(\d+ tokens\) exceeds the maximum allowed length",
+        r"^(?P<copy>ValueError): could not broadcast input array from shape \(\d+,\) into shape",
+    ],
+    title="A prompt is longer than the engine's max_model_len",
+    cause="The engine refuses it rather than cut it. Images and earlier turns count towards the length. In "
+    "SGLang a small KV cache lowers the limit too.",
+    fixes=[
+        Fix(
+            "Raise max_model_len to fit the longest prompt and its completion (TRL colocated: vllm_max_model_length; "
+            "Unsloth: max_seq_length; SGLang: --context-length; verl: also data.max_prompt_length).",
+            "server",
+            cost="more KV cache for each",
+        ),
+        Fix("Filter or truncate long prompts before generation.", "trainer"),
+    ],
+    when=_ended_on_a_prompt,
+    example="ValueError: The decoder prompt (length 5210) is longer than the maximum model length of 4096.",
+    near_miss="Token indices sequence length is longer than the specified maximum sequence length for this model",
+)
+
+not_finite = message_rule(
+    "logprobs-not-finite",
+    "The engine's answer holds NaN or infinite log-probabilities.",
+    source="Python's json module, as a server's JSON response calls it",
+    messages=[r"Error: Out of range float values are not JSON compliant"],
+    title="A NaN or infinite value, probably a log-probability, could not be put into JSON",
+    cause="The model gives them once training has diverged, after float16 overflows, or when a sync or a level 2 sleep "
+    "has left it with broken weights.",
+    fixes=[
+        Fix("Look for a NaN loss or gradient norm before the last sync; lower the learning rate.", "trainer"),
+        Fix("Serve in bfloat16, and upgrade the framework and vLLM.", "server"),
+    ],
+    confidence="possible",
+    when=ended_the_run,
+    example="ValueError: Out of range float values are not JSON compliant: nan",
+    near_miss="TypeError: Object of type float32 is not JSON serializable",
+)
+
+too_slow = message_rule(
+    "rollout-timeout",
+    "The trainer gave up waiting for generation, or for the engines to take its weights.",
+    source="verifiers trainers/async_batch_generator.py and rl/trainer/orchestrator.py; TRL "
+    "experimental/async_grpo/async_rollout_worker.py; open-instruct grpo_fast.py",
+    messages=[
+        r"Error: Batch \d+ (?:generation )?timed out after \d",
+        r"Exception: (?:Batch request timeout|Request timeout for \S+) after \d",
+        r"Error: (?:Rollout worker heartbeat stale|Weight sync timed out after \S+ - vLLM engines)",
+    ],
+    title="The trainer timed out waiting for the inference server",
+    cause="This log cannot tell a slow server from one that is stuck or dead. Long or many-turn rollouts, a slow "
+    "environment and too many requests at once make it slow.",
+    fixes=[
+        READ_SERVER_LOG,
+        Fix(
+            "If it was still generating, raise the timeout (verifiers: generation_timeout, once "
+            "async_generation_timeout), or ask for fewer and shorter rollouts.",
+            "trainer",
+        ),
+    ],
+    depth=Depth.ECHO,
+    confidence="unknown",
+    when=not_merely_noted,
+    example="TimeoutError: Batch 7 timed out after 600.0s",
+    near_miss="INFO Batch 7 generated in 41.2s",
+)

@@ -1,0 +1,149 @@
+"""Attention and quantisation kernels that are missing, unfit or cannot be built."""
+
+import re
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth, Scope
+from ncclcheck.rules.log_helpers.advice import EAGER
+from ncclcheck.rules.log_helpers.everyday import not_merely_noted
+from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, RAISED, job_exceptions
+from ncclcheck.rules.message import message_rule
+
+
+def _built_by_the_engine(facts: Facts, hit: Hit) -> bool:
+    """DeepSpeed's operators are built by the same nvcc."""
+    by_engine = (error.passes_through(rf"{ENGINE_CODE}|/flashinfer/") for error in job_exceptions(facts))
+    return any(by_engine) if "nvcc" in hit.values else not_merely_noted(facts, hit)
+
+
+def _not_a_trial(facts: Facts, hit: Hit) -> bool:
+    """Inductor's autotuner tries kernels that are too large, logs each as an error, and takes another."""
+    is_trial = re.search("No valid triton configs|for benchmark choice", hit.place.text) and hit.exception is None
+    return not is_trial and not_merely_noted(facts, hit)
+
+
+kernel_build = message_rule(
+    "engine-kernel-build-failed",
+    "FlashInfer or another of the engine's libraries could not compile a kernel at first use.",
+    source="FlashInfer jit/cpp_ext.py; unsloth_zoo vllm_utils.py. Also the messages of nvcc, DeepGEMM and older "
+    "FlashInfer. Not checked against the source.",
+    messages=[
+        r"(?:Error|Exception).*(?:Ninja build failed|Could not find nvcc and default cuda_home)",
+        r"^(?P<nvcc>nvcc) fatal +: Unsupported gpu architecture",
+        r"Error: (?:NVCC compilation failed|Error building extension '(?:batch_(?:prefill|decode)|sampling))",
+        r"FlashInfer failed to JIT-compile: (?:nvcc|ninja) ",
+    ],
+    title="The engine could not compile its kernels",
+    cause="FlashInfer builds them at first use, with the machine's nvcc. That is missing, too old for this GPU or this "
+    "FlashInfer, or lacks headers; the compiler's own lines say which.",
+    fixes=[
+        Fix("Point CUDA_HOME at a whole toolkit of torch's CUDA version, and delete ~/.cache/flashinfer.", "server"),
+        Fix(
+            "Or do without FlashInfer: turn its sampler off, and choose another attention backend. In Unsloth, set "
+            "UNSLOTH_VLLM_NO_FLASHINFER=1.",
+            "server",
+            env={"VLLM_USE_FLASHINFER_SAMPLER": "0"},
+        ),
+        Fix("Or install its prebuilt kernels, flashinfer-jit-cache.", "server"),
+    ],
+    scope=Scope.GENERAL,
+    explains=("graph-capture-failed", "extension-build-failed"),
+    when=_built_by_the_engine,
+    example="RuntimeError: Ninja build failed. Ninja output:",
+    near_miss="INFO 05-02 10:00:00 [topk_topp_sampler.py:50] Using FlashInfer for top-p & top-k sampling.",
+)
+
+kernel_unfit = message_rule(
+    "engine-kernel-unfit",
+    "The attention backend or the quantisation that was chosen does not work with this GPU and model.",
+    source="vLLM platforms/cuda.py and vllm_flash_attn/flash_attn_interface.py; SGLang "
+    "srt/model_executor/model_runner.py; Triton runtime/errors.py. Also the messages of compiled CUTLASS "
+    "and FlashInfer kernels. Not checked against the source.",
+    messages=[
+        r"Error: (?:No valid attention backend found|Selected backend \S+ is not valid for this configuration)",
+        r"Error: (?:Unsupported FA version|Head size \d+ is not supported by)",
+        r"(?:Error|OutOfResources).*out of resource: shared memory",
+        r"Error.*type fp8e4nv not supported in this architecture",
+        r"The quantization method \S+ is not supported for the current GPU",
+        r"Error: Quantization scheme is not supported for the current GPU|Error: No compiled cutlass_scaled_mm",
+        r"Error: FlashAttention (?:does not support \S+ kv-cache|v3 Backend requires SM|forward only supports head)",
+        r"Error: (?:SGLang only supports sm75|FlashInfer requires GPUs with sm75)",
+        r"Error: (?:Window|Cross) attention is not supported in the triton attention backend",
+        r"Error: (?:No operator found for .memory_efficient_attention|This flash attention build does not support)",
+        r"Error: (?:No common block size for |Failed to find a kernel that can implement the)",
+        r"Error: Batch(?:Prefill|Decode)With\w+ failed with error no kernel image",
+        r"Error: fp8_e5m2 kv-cache is not supported with fp8 checkpoints",
+    ],
+    title="A kernel that was chosen does not suit this GPU or model",
+    cause="Each needs a certain GPU generation, head size or amount of on-chip shared memory, which is not /dev/shm. "
+    "FP8 kernels need Ada or Hopper.",
+    fixes=[
+        Fix("Choose another attention backend, or stop forcing one; upgrade the engine for a new GPU.", "server"),
+        Fix("If it names FP8 or a quantisation, use unquantised weights and KV cache, or a newer GPU.", "server"),
+    ],
+    scope=Scope.GENERAL,
+    explains=("graph-capture-failed", "triton-compile-failed", "torch-compile-failed"),
+    when=_not_a_trial,
+    example="ValueError: No valid attention backend found for cuda with head_size: 512",
+    near_miss="INFO 05-02 10:00:00 [cuda.py:290] Using Flash Attention backend on V1 engine.",
+)
+
+backend_missing = message_rule(
+    "engine-backend-missing",
+    "The engine was told to use a kernel library that is not installed, or an attention backend that it does not know.",
+    source="vLLM config.py (0.8), utils/deep_gemm.py, utils/flashinfer.py and v1/attention/backends/registry.py",
+    messages=[
+        r"is set to FLASHINFER, but (?P<library>flashinfer) module was not found",
+        r"Error: (?P<library>DeepGEMM|FlashInfer) backend is (?:not |un)available",
+        rf"{RAISED}(?:Invalid|Unknown) attention backend(?: for |: )",
+    ],
+    title="The engine cannot use {library|the attention backend that was chosen}",
+    cause="A setting asks for it, or the model's quantisation implies it, and this installation lacks it. Old launch "
+    "scripts often force a backend, such as XFORMERS, that newer vLLM has dropped.",
+    fixes=[
+        Fix("Let the engine choose its attention backend.", "server", env={"VLLM_ATTENTION_BACKEND": None}),
+        Fix("Or install {library|its library}, at the version that the engine pins.", "server"),
+        Fix("For DeepGEMM, use the other FP8 kernels.", "server", env={"VLLM_USE_DEEP_GEMM": "0"}),
+    ],
+    scope=Scope.GENERAL,
+    when=not_merely_noted,
+    example="RuntimeError: DeepGEMM backend is not available. Please install the `deep_gemm` package",
+    near_miss="WARNING 05-02 10:00:00 FlashInfer is not available. Falling back to the PyTorch-native implementation",
+)
+
+attention_launch = message_rule(
+    "attention-kernel-failed",
+    "FlashAttention printed a CUDA error and ended its process.",
+    source="FlashAttention's check of CUDA calls. Not checked against the source.",
+    messages=[r"^CUDA error \(\S*flash\S*:\d+\): (?P<error>invalid [\w ]+|an illegal[\w ]+|unspecified[\w ]+)"],
+    title="A FlashAttention kernel failed, and ended the process",
+    cause="Likeliest first: this build has a bug with this batch shape or GPU; the engine ran while its memory was "
+    "asleep; the call only reported an earlier kernel's error.",
+    fixes=[
+        Fix("Choose another attention backend, or FlashAttention 2 in place of 3, or upgrade the engine.", "server"),
+        EAGER,
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    example="CUDA error (/build/hopper/flash_fwd_launch_template.h:90): invalid argument",
+    near_miss="INFO 05-02 10:00:00 [cuda.py:290] Using Flash Attention backend.",
+)
+
+attention_unsupported = message_rule(
+    "attention-implementation-refused",
+    "transformers' code for this model lacks the attention implementation that was asked for.",
+    source="transformers modeling_utils.py",
+    messages=[
+        r"Error: (?P<model>\w+) does not support (?:Flash Attention \d|an attention implementation through torch)"
+    ],
+    title="{model} does not have this attention implementation",
+    cause="Frameworks ask for flash_attention_2 by default, and custom or new model code often lacks it.",
+    fixes=[Fix('Set attn_implementation="sdpa" or "eager", without packing; or upgrade transformers.', "trainer")],
+    scope=Scope.GENERAL,
+    when=not_merely_noted,
+    example="ValueError: MyModel does not support Flash Attention 2.0 yet.",
+    near_miss="Flash Attention 2 only supports torch.float16 and torch.bfloat16 dtypes",
+)

@@ -1,0 +1,175 @@
+"""LoRA adapters that the engine cannot find, hold or apply."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import LoggedException
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Scope, rule
+from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
+from ncclcheck.rules.log_helpers.declaring import traceback
+from ncclcheck.rules.log_helpers.everyday import could_be_the_engines, not_merely_noted
+from ncclcheck.rules.log_helpers.hits import ends_in, job_exceptions
+from ncclcheck.rules.message import message_rule, quotes
+
+lora_rank = message_rule(
+    "lora-rank-refused",
+    "The adapter's rank is above the engine's limit, or the limit is not one of the allowed sizes.",
+    source="vLLM lora/peft_helper.py and config/lora.py",
+    messages=[
+        r"LoRA rank (?P<rank>\d+) is greater than max_lora_rank",
+        r"max_lora_rank \((?P<rank>\d+)\) must be one of",
+        r"validation errors? for LoRAConfig\s+max_lora_rank",
+        r"Unsloth: vLLM does not support LoRA ranks of (?P<rank>\d+)",
+    ],
+    title="vLLM's max_lora_rank does not fit the adapter's rank",
+    cause="vLLM sets room aside for adapters at start-up: rank 16 unless told otherwise, and only in certain sizes.",
+    fixes=[
+        Fix(
+            "Set max_lora_rank (ms-swift: --vllm_max_lora_rank) to the first of 8, 16, 32, 64, 128 and 256 that is at "
+            "least {rank|the rank}. If the framework sets it from the adapter, train with one of those ranks.",
+            "server",
+        )
+    ],
+    example="ValueError: LoRA rank 128 is greater than max_lora_rank 16.",
+    near_miss="non-default args: {'enable_lora': True, 'max_lora_rank': 64}",
+)
+
+lora_layers = message_rule(
+    "lora-unsupported",
+    "The engine cannot apply this adapter: LoRA is off, or the model or some of the layers have no support for it.",
+    source="vLLM lora/utils.py, lora/lora_model.py and v1/worker/lora_model_runner_mixin.py; SGLang "
+    "srt/lora/lora_manager.py",
+    messages=[
+        r"Error.* (?:does not support LoRA(?: yet|, but)|is not supported for LoRA)",
+        r"Error.* LoRA is not supported (?P<vague>for|with) ",
+        r"While loading .* expected target modules in |Error: No supported LoRA modules found in",
+        r"Error: LoRA adapter .* (?:is incompatible with the current LoRA memory pool|not included in the specified)",
+        r"Error: (?:Adapter bias cannot be used|When no initial --lora-paths is provided)",
+        r"Error.* is unsupported LoRA weight",
+        r"Error.*(?:LoRA is not enabled|vLLM only supports modules_to_save being|does not yet support DoRA)",
+    ],
+    title="The engine cannot apply this LoRA adapter",
+    cause="It needs enable_lora, and then adapts only certain linear layers of certain models. Vision towers, experts, "
+    "modules_to_save and DoRA are often left out.",
+    fixes=[
+        Fix("Limit target_modules to the language model's projections, with no modules_to_save.", "trainer"),
+        Fix("Or merge the adapter, and give the engine whole weights.", "trainer", cost="a slower sync"),
+        Fix(
+            "If LoRA is not enabled, pass --enable-lora; in SGLang, with --max-lora-rank and --lora-target-modules "
+            "that cover the adapter. For a new model, upgrade the engine.",
+            "server",
+        ),
+    ],
+    when=could_be_the_engines,
+    example="ValueError: base_model.model.score.weight is unsupported LoRA weight",
+    near_miss="WARNING 05-02 10:00:00 Regarding multimodal models, vLLM only supports adding LoRA to language model.",
+)
+
+adapter_missing = message_rule(
+    "lora-adapter-not-found",
+    "The engine looked for an adapter by its path or name, and found none.",
+    source="vLLM lora/worker_manager.py and lora/lora_model.py; SGLang srt/lora/lora_registry.py; PEFT config.py",
+    messages=[
+        r"Loading lora \S+ failed: No adapter found for|Error: \S+ doesn't contain tensors",
+        r"FileNotFoundError: .*/adapter_config\.json|Error: Can't find 'adapter_config\.json' at",
+        r"Error: (?:Got LoRA adapter that has never been loaded|The following requested LoRA adapters are not loaded)",
+        r"Error: LoRA adapter \S+ was loaded from tensors and is no longer loaded",
+    ],
+    title="The LoRA adapter is not at the path or name that was asked for",
+    cause="Likeliest first: it was sent as tensors under a placeholder path, and was evicted or replaced while "
+    "requests still named it; the path is wrong, or only on the trainer's node; its save had not finished.",
+    fixes=[
+        Fix("Pause generation during the sync, and load the new adapter before any request names it.", "trainer"),
+        Fix("Save the adapter to a real path that every node can read, and keep it while it is in use.", "trainer"),
+        PINNED_VERSIONS,
+    ],
+    confidence="possible",
+    when=not_merely_noted,
+    example="ValueError: Loading lora policy failed: No adapter found for /runs/step_3",
+    near_miss="INFO 05-02 10:00:00 Loaded new LoRA adapter: name 'policy', path '/runs/step_3'",
+)
+
+slots_full = message_rule(
+    "lora-slots-full",
+    "More adapters are in use at once than the engine has slots for.",
+    source="vLLM lora/worker_manager.py and lora/model_manager.py",
+    messages=[
+        r"Error: No free (?:lora|adapter) slots",
+        r"Number of requested (?:LoRAs|models) \(\d+\) is greater than the number of GPU (?:LoRA|model) slots",
+    ],
+    title="The engine has no free slot for another LoRA adapter",
+    cause="It holds max_loras adapters on the GPU, one unless told otherwise. A sync that adds each version under a "
+    "new id needs the old one gone.",
+    fixes=[Fix("Remove the old adapter before adding the new one, or raise max_loras and max_cpu_loras.", "server")],
+    example="ValueError: No free lora slots",
+    near_miss="non-default args: {'max_loras': 4}",
+)
+
+name_taken = message_rule(
+    "lora-name-taken",
+    "An adapter was loaded under a name or id that is already in use.",
+    source="vLLM v1/engine/llm_engine.py and entrypoints/openai/serving_models.py (0.10); SGLang "
+    "srt/lora/lora_registry.py",
+    messages=[
+        r"Error: lora_int_id \d+ is already used by adapter|Error.*The lora adapter '[^']*' has already been loaded",
+        r"Error: (?:LoRA with name \S+ already exists|Failed to load LoRA adapter \S+ because it is already loaded)",
+    ],
+    title="The engine already has a LoRA adapter of that name or id",
+    cause="It does not replace a loaded adapter, so the new weights were not taken.",
+    fixes=[Fix("Unload the old adapter first, or give each version a new name and lora_int_id.", "trainer")],
+    when=not_merely_noted,
+    example="AssertionError: LoRA with name policy already exists. Loaded LoRAs: ['policy']",
+    near_miss="LoRA adapter loading completes: policy",
+)
+
+vocabulary = message_rule(
+    "lora-vocabulary-refused",
+    "The adapter adds tokens, or the model's vocabulary is too large for the engine's LoRA kernels.",
+    source="vLLM lora/layers.py (0.6), lora/worker_manager.py and lora/lora_model.py; SGLang srt/lora/lora_manager.py",
+    messages=[
+        r"When using LoRA, vocab size must be|LoRA added vocab size \d+ is greater than lora_extra_vocab_size",
+        r"The embedding LoRA size ?\(\d+\) must be consistent|doesn't support adapters that add tokens to the vocab",
+    ],
+    title="The engine cannot serve LoRA with this vocabulary",
+    cause="Its adapters must keep the base model's vocabulary, and older releases also limit that vocabulary's size.",
+    fixes=[
+        Fix("Merge the adapter, and give the engine whole weights.", "trainer", cost="a slower sync"),
+        Fix("Or put added tokens in the base checkpoint, leave embed_tokens and lm_head out, and upgrade.", "both"),
+    ],
+    example="ValueError: LoRA added vocab size 300 is greater than lora_extra_vocab_size 256.",
+    near_miss="non-default args: {'lora_extra_vocab_size': 256}",
+)
+
+LORA_BUFFERS = r"/vllm/lora/.*:(set_lora|_?lora_(shrink|expand)|add_(shrink|expand))$"
+
+
+@rule(
+    "lora-layer-unfit",
+    source="vLLM lora/ops/triton_ops/lora_shrink_op.py",
+    scope=Scope.GENERAL,
+    explains=("tensor-mismatch",),
+    example=traceback('  File "/venv/vllm/lora/ops/lora_shrink_op.py", line 9, in _lora_shrink', "AssertionError"),
+    near_miss=traceback('  File "/venv/vllm/lora/request.py", line 9, in __post_init__', "AssertionError"),
+)
+def layer_unfit(facts: Facts) -> Iterator[Finding]:
+    """An adapter's tensors, or a layer's input, do not have the shape of vLLM's LoRA buffers."""
+    errors = [error for error in job_exceptions(facts) if ends_in(error, LORA_BUFFERS) and _is_about_shape(error)]
+    if errors:
+        yield Finding(
+            severity="error",
+            confidence="possible",
+            title="A LoRA adapter or layer does not fit vLLM's LoRA buffers",
+            cause="Likeliest first: this release wraps a vision tower or experts that it cannot adapt; the adapter "
+            "was saved in shards, or for another base model or vocabulary; its rank is above max_lora_rank.",
+            evidence=quotes(errors),
+            fixes=[
+                Fix("Upgrade vLLM, and keep vision and expert layers out of target_modules.", "both"),
+                Fix("Gather the adapter before it is saved or sent, and check its base model and rank.", "trainer"),
+                Fix("Or merge the adapter, and give the engine whole weights.", "trainer", cost="a slower sync"),
+            ],
+        )
+
+
+def _is_about_shape(error: LoggedException) -> bool:
+    return error.name in ("AssertionError", "IndexError") or "size of tensor" in error.summary

@@ -1,0 +1,196 @@
+"""Parallel sizes and groups that the engine cannot set up."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
+from ncclcheck.rules.log_helpers.declaring import traceback
+from ncclcheck.rules.log_helpers.everyday import could_be_the_engines
+from ncclcheck.rules.log_helpers.hits import RAISED
+from ncclcheck.rules.log_helpers.terms import terms_for
+from ncclcheck.rules.message import message_rule, quotes
+
+foreign_world = message_rule(
+    "engine-inside-launcher",
+    "vLLM was built inside a distributed job, and took that job's ranks for its own.",
+    source="vLLM distributed/parallel_state.py (0.6) and v1/executor/uniproc_executor.py",
+    messages=[
+        r"Error: world_size \(\d+\) is not equal to tensor_model_parallel_size \(\d+\) x pipeline_model_parallel_size",
+        r"Error: world group already initialized with a different world size",
+    ],
+    title="The job's world size is not vLLM's tensor parallel size times its pipeline size",
+    cause="torch.distributed was already set up, by torchrun, accelerate or an earlier engine, and this vLLM wants "
+    "that whole world for one engine. Later releases can split it into several.",
+    fixes=[
+        Fix(
+            'Upgrade vLLM and the framework, to ones that use distributed_executor_backend="external_launcher".', "both"
+        ),
+        Fix("Or make tensor_parallel_size the number of ranks, or run vLLM as a separate server.", "server"),
+    ],
+    example="RuntimeError: world_size (4) is not equal to tensor_model_parallel_size (1) x "
+    "pipeline_model_parallel_size (1)",
+    near_miss="rank 0 in world size 4 is assigned as DP rank 0, PP rank 0, TP rank 0",
+)
+
+external_launcher = message_rule(
+    "external-launcher-unprepared",
+    "vLLM's external_launcher backend lacks a seed or a variable that it needs.",
+    source="vLLM config.py (0.8) and v1/executor/uniproc_executor.py",
+    messages=[
+        r"Seed must be set when using external launcher backend",
+        r"Error: To get deterministic execution(?: in V1)?, please set VLLM_ENABLE_V1_MULTIPROCESSING=0",
+    ],
+    title="vLLM's external_launcher backend is not set up to run in step",
+    cause="Colocated ranks each run a scheduler of their own. They stay in step only with the same seed, and with "
+    "the engine in the rank's own process.",
+    fixes=[
+        Fix("Upgrade the framework, or pass seed=0 to LLM(...), the same on every rank of an engine.", "server"),
+        Fix("Keep the engine in-process.", "server", env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}),
+    ],
+    example="ValueError: Seed must be set when using external launcher backend to make sure sampling results",
+    near_miss="non-default args: {'distributed_executor_backend': 'external_launcher'}",
+)
+
+no_group = message_rule(
+    "engine-group-missing",
+    "The engine's parallel groups were used in a process that has not made them.",
+    source="vLLM distributed/parallel_state.py",
+    messages=[r"AssertionError: (?:tensor model parallel|world) group is not initialized"],
+    title="The tensor parallel group does not exist in this process",
+    cause="Likeliest first: the framework expects the engine in its own process, and it runs in another or has not "
+    "started; an earlier engine's clean-up destroyed the groups; a model class was built with no engine around it.",
+    fixes=[
+        PINNED_VERSIONS,
+        Fix("Build the engine, or set up Megatron's groups, before the model, and only once in a process.", "both"),
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    example="AssertionError: tensor model parallel group is not initialized",
+    near_miss="> initialized tensor model parallel with size 2",
+)
+
+one_node = message_rule(
+    "engine-wider-than-node",
+    "vLLM wants more GPUs on one node than that process can see.",
+    source="vLLM v1/worker/gpu_worker.py, v1/engine/utils.py and executor/multiproc_gpu_executor.py (0.6)",
+    messages=[
+        r"local_world_size \((?P<want>\d+)\) (?:must be less than or equal to the number of visible|exceeds assigned)",
+        r"please ensure that world_size \((?P<want>\d+)\) is less than than max local gpu count",
+        r"Error (?:setting|computing) [\w ]+: local range: \[\d+, (?P<want>\d+)\) base value",
+    ],
+    title="vLLM wants {want} GPUs on this node, and sees fewer",
+    cause="Either its tensor, pipeline and data parallel sizes multiply to more than CUDA_VISIBLE_DEVICES lists, or "
+    "the engine spans nodes or Ray actors, and this release wrongly checks its whole size against one of them.",
+    fixes=[
+        Fix("Lower the tensor or data parallel size, or list more GPUs in CUDA_VISIBLE_DEVICES.", "server"),
+        Fix("Across nodes, upgrade vLLM, and pass --distributed-executor-backend ray or --nnodes.", "server"),
+    ],
+    example="AssertionError: local_world_size (4) must be less than or equal to the number of visible devices (2).",
+    near_miss="local_world_size=4 visible devices: 0,1,2,3",
+)
+
+pipeline = message_rule(
+    "pipeline-parallel-unsupported",
+    "This model, or this way of running the engine, has no pipeline parallelism.",
+    source="vLLM config/model.py and engine/llm_engine.py (0.6); SGLang srt/model_executor/model_runner.py",
+    messages=[
+        r"Pipeline [Pp]arallel(?:ism)? is (?:not (?:supported for|compatible with) this model|only supported through)",
+        r"Error: .{0,100}(?P<vague>does not support) pipeline parallelism",
+        rf"{RAISED}Pipeline parallelism is not yet implemented in v1",
+    ],
+    title="The engine cannot use pipeline parallelism here",
+    cause="Each model must implement it, and older releases have it only in the server.",
+    fixes=[Fix("Set the pipeline parallel size to 1 and raise the tensor parallel size, or upgrade.", "server")],
+    when=could_be_the_engines,
+    example="NotImplementedError: Pipeline parallelism is not supported for this model.",
+    near_miss="pipeline_parallel_size=2, tensor_parallel_size=4",
+)
+
+experts = message_rule(
+    "expert-parallel-refused",
+    "Expert parallelism was asked for a dense model, or in a size that does not divide.",
+    source="vLLM config/model.py; SGLang srt/model_executor/model_runner_components/moe_ep_setup.py",
+    messages=[
+        r"Number of experts in the model must be greater than 0 when expert parallelism is enabled",
+        r"Error: (?:tp_size \d+ must be divisible by ep_size|moe_intermediate_size \d+ must be divisible by moe_tp)",
+    ],
+    title="The expert parallel setting does not suit this model",
+    cause="It needs an MoE model. Its size must divide the tensor parallel size, and what is left of that must divide "
+    "each expert's width.",
+    fixes=[
+        Fix("Drop --enable-expert-parallel for a dense model; in SGLang, make --ep-size equal --tp-size.", "server")
+    ],
+    example="ValueError: Number of experts in the model must be greater than 0 when expert parallelism is enabled.",
+    near_miss="non-default args: {'enable_expert_parallel': True}",
+)
+
+sglang_sizes = message_rule(
+    "sglang-sizes-refused",
+    "SGLang's tensor parallel size does not go with its number of nodes or replicas.",
+    source="SGLang srt/server_args.py (0.4) and srt/arg_groups",
+    messages=[
+        r"Error: tp_size must be divisible by (?:number of nodes|attn_\w+|moe_dp_size)",
+        r"Error: (?:multi-node data.parallel (?:is|replicas are) not supported|Please set a dp-size > 1)",
+    ],
+    title="SGLang refuses this mix of --tp-size, --dp-size and --nnodes",
+    cause="Its tensor parallel size counts the GPUs on all of an engine's nodes, and its attention replicas divide "
+    "that. Plain data parallelism stays within one node.",
+    fixes=[
+        Fix("Make --tp-size a multiple of --nnodes and of the attention replicas, or run one engine a node.", "server")
+    ],
+    example="AssertionError: tp_size must be divisible by number of nodes",
+    near_miss="server_args=ServerArgs(tp_size=8, nnodes=2)",
+)
+
+replicas_differ = message_rule(
+    "engine-replicas-differ",
+    "vLLM's data-parallel nodes were started with flags that do not agree.",
+    source="vLLM v1/engine/utils.py (wait_for_engine_startup)",
+    messages=[
+        r"Error: Configuration mismatch detected for engine \d+",
+        r"Error: (?:Remote engine \d+ must (?:not )?use --headless|Message from engine with unexpected data parallel)",
+    ],
+    title="vLLM's data-parallel nodes were started with different settings",
+    cause="The head checks each engine's rank, mode and parallel settings when it joins.",
+    fixes=[
+        Fix(
+            "Use one version and the same flags on every node, but for --data-parallel-start-rank, and --headless on "
+            "nodes with no API server.",
+            "server",
+        )
+    ],
+    example="RuntimeError: Configuration mismatch detected for engine 1. All DP workers must have identical",
+    near_miss="Waiting for 1 local, 1 remote core engine proc(s) to connect.",
+)
+
+HEADS = Signature(
+    "heads-not-shardable",
+    r"^assert (?:self\.total_num_(?:kv_)?heads % \w*(?:tp|world)_size|\w*tp_size % self\.total_num_kv_heads) == 0",
+)
+
+
+@rule(
+    "heads-not-shardable",
+    source="vLLM model_executor/models/qwen2.py; SGLang srt/models/qwen2.py",
+    signatures=(HEADS,),
+    example=traceback("    assert self.total_num_kv_heads % tp_size == 0", "AssertionError"),
+    near_miss=traceback("    assert self.hidden_size % 2 == 0", "AssertionError"),
+)
+def heads_not_shardable(facts: Facts) -> Iterator[Finding]:
+    """A model's bare assertion that its attention heads, or its KV heads, split evenly failed."""
+    if not facts.logs:
+        return
+    raised = {error.id for error in facts.logs.exceptions if error.name == "AssertionError" and not error.harmless}
+    if hits := [hit for hit in facts.logs.found(HEADS) if hit.exception in raised]:
+        yield Finding(
+            severity="error",
+            confidence="likely",
+            title="The model's attention heads are not divisible by the tensor parallel size",
+            cause="That size must divide num_attention_heads, and divide or be a multiple of num_key_value_heads.",
+            evidence=quotes(hits),
+            fixes=[Fix(f"Lower {terms_for(facts).tensor_parallel} to a divisor of both, from config.json.", "server")],
+        )

@@ -1,0 +1,63 @@
+"""A Megatron that is not the one that the framework was written for."""
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.declaring import traceback
+from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.outcome import is_fatal
+from ncclcheck.rules.message import message_rule
+
+CLASSES = (
+    r"(?:\w*TransformerConfig|\w+ModelProvider\w*|DistributedDataParallelConfig|GPTModel|\w*DistributedOptimizer"
+    r"|ChainedOptimizer|Float16Module|TE[A-Z]\w+|PackedSeqParams|get_megatron_optimizer|get_gpt_\w+_spec)"
+)
+
+
+def _is_megatrons(facts: Facts, hit: Hit) -> bool:
+    if "vague" in hit.values and not raised_in(facts, hit, r"/(megatron|megatron_utils|mcore)/"):
+        return False
+    return is_fatal(facts, hit)
+
+
+api_changed = message_rule(
+    "megatron-api-changed",
+    "The framework uses a class, argument or setting that the installed Megatron does not have.",
+    source="Megatron's module layout; Python's ImportError, AttributeError and TypeError",
+    messages=[
+        r"^ImportError: cannot import name '(?P<name>\w+)' from '(?:megatron|mbridge|transformer_engine)\b",
+        r"^ModuleNotFoundError: No module named '(?P<name>megatron\.(?:core|bridge|training)\.[\w.]+)'",
+        rf"^TypeError: {CLASSES}(?:\.\w+)?\(\) got an unexpected keyword argument '(?P<name>\w+)'",
+        rf"^AttributeError: '{CLASSES}' object has no attribute '(?P<name>\w+)'",
+        r"^AttributeError: '(?P<vague>Namespace)' object has no attribute '(?P<name>\w+)'",
+    ],
+    title="The installed Megatron and the code that uses it disagree on {name}",
+    cause="Each framework and each bridge is written for one Megatron and one Transformer Engine, and some patch them. "
+    "A checkpoint that was converted earlier also keeps its version's settings.",
+    fixes=[
+        Fix("Install the megatron-core, bridge and Transformer Engine versions that the framework pins.", "trainer"),
+        Fix("Check that PYTHONPATH has no second Megatron, and update the git submodules.", "trainer"),
+        Fix("After an upgrade, delete the converted checkpoint and convert it again.", "trainer"),
+    ],
+    confidence="possible",
+    when=_is_megatrons,
+    example=traceback("TypeError: TransformerConfig.__init__() got an unexpected keyword argument 'new_option'"),
+    near_miss=traceback("AttributeError: 'Namespace' object has no attribute 'seed'"),
+)
+
+only_core = message_rule(
+    "megatron-not-on-path",
+    "A worker cannot import Megatron, or the part of it that is not in older megatron-core wheels.",
+    source="slime backends/megatron_utils/ and its launch scripts; NeMo-RL's README",
+    messages=[r"^ModuleNotFoundError: No module named '(?P<name>megatron(?:\.(?:core|training|legacy|bridge))?)'"],
+    title="The module {name} is not installed, or not on the workers' PYTHONPATH",
+    cause="slime needs a whole Megatron-LM checkout, and NeMo-RL takes Megatron from git submodules. A PYTHONPATH in "
+    "the shell that submits a Ray job does not reach its workers.",
+    fixes=[
+        Fix("Put the Megatron-LM folder in the runtime_env's PYTHONPATH, or pip install it on every node.", "trainer"),
+        Fix("In NeMo-RL, run `git submodule update --init --recursive` and set NRL_FORCE_REBUILD_VENVS=true.", "both"),
+    ],
+    when=is_fatal,
+    example=traceback("ModuleNotFoundError: No module named 'megatron.training'"),
+    near_miss=traceback("ModuleNotFoundError: No module named 'megatron_plugins'"),
+)

@@ -1,0 +1,233 @@
+"""Ray's actors, and the objects that pass between them."""
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth
+from ncclcheck.rules.ecosystem.ray.cluster import RAY_LOGS
+from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
+from ncclcheck.rules.log_helpers.declaring import general
+from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.hits import STOPPED_WAITING, raised_in, stopped_at
+from ncclcheck.rules.log_helpers.nccl import not_a_warning
+from ncclcheck.rules.message import message_rule
+from ncclcheck.rules.node.logs.resources import LESS_HOST_MEMORY
+
+ACTOR_LOG = Fix(f"Find the actor with `ray list actors --detail`, and give explain its log in {RAY_LOGS}.", "both")
+
+
+def _pickled_by_ray(facts: Facts, hit: Hit) -> bool:
+    return "pythons" not in hit.values or raised_in(facts, hit, r"/ray/(cloudpickle/|_\w+/serialization\.py)")
+
+
+not_picklable = message_rule(
+    "ray-cannot-pickle",
+    "Ray could not pickle an argument, a result or an actor's class.",
+    source="Ray _private/worker.py, _private/function_manager.py and remote_function.py",
+    messages=[
+        r"Could not serialize the (?:argument|put value|actor class|function) ",
+        r"^(?P<pythons>TypeError: cannot pickle|_?pickle\.PicklingError: )",
+    ],
+    title="Something that is sent to a Ray actor cannot be pickled",
+    cause="Ray pickles arguments and results, and an actor's class with the globals that it uses. Locks, sockets, "
+    "generators, process groups and some of torch's modules cannot be.",
+    fixes=[
+        Fix("Create that object inside the actor, and move the import that it needs into the method.", "trainer"),
+        Fix("ray.util.inspect_serializability(value) shows which member it is.", "trainer"),
+    ],
+    when=_pickled_by_ray,
+    example="TypeError: Could not serialize the argument <Reward object> for a task or actor main.run",
+    near_miss="TypeError: cannot pickle '_thread.lock' object",
+)
+
+too_large = message_rule(
+    "ray-definition-too-large",
+    "An actor's class or a remote function holds a large object.",
+    source="Ray _private/utils.py (check_oversized_function)",
+    messages=[r"is too large \((?P<size>\d+) MiB > FUNCTION_SIZE_ERROR_THRESHOLD"],
+    title="An actor's or a task's code is {size} MiB once pickled",
+    cause="It refers to a global or an enclosing variable, such as a model or a data set, which is pickled with it.",
+    fixes=[Fix("Load that object inside the actor, or pass it as an argument through ray.put.", "trainer")],
+    confidence="proven",
+    example="ValueError: The actor Scorer is too large (310 MiB > FUNCTION_SIZE_ERROR_THRESHOLD=95 MiB).",
+    near_miss="Warning: The actor Scorer is very large (20 MiB).",
+)
+
+unreadable_error = general(
+    message_rule(
+        "ray-error-unreadable",
+        "A worker's exception or result could not be unpickled by the process that asked for it.",
+        source="Ray exceptions.py (UnserializableException, RaySystemError)",
+        messages=[r"Failed to (?:unpickle serialized|deserialize) exception"],
+        when=not_outlived,
+        title="A Ray worker raised an exception that could not be carried back",
+        cause="Its class cannot be rebuilt from a pickle, or is missing here. That only hides the worker's own error.",
+        fixes=[ACTOR_LOG],
+        confidence="unknown",
+        depth=Depth.ECHO,
+        example="ray.exceptions.RaySystemError: System error: Failed to unpickle serialized exception",
+        near_miss="Failed to unpickle the cache, so it is built again",
+    )
+)
+
+name_taken = message_rule(
+    "ray-name-taken",
+    "A named actor or placement group already exists in the cluster.",
+    source="Ray actor.py, and the messages of its GCS",
+    messages=[
+        r"The name \S+ \(namespace=\S+\) is already taken",
+        r"Error.*(?:Actor with name '[^']+' already exists|placement group .{0,80}name '[^']+' already exists)",
+    ],
+    when=not_outlived,
+    title="A Ray actor or placement group of this name already exists",
+    cause="An earlier run left it in the cluster, or two jobs or two engines in one namespace use the same name.",
+    fixes=[
+        Fix("End the earlier job with `ray job stop`, or restart the cluster with `ray stop`.", "both"),
+        Fix("Give each job its own namespace in ray.init, and each engine its own name.", "trainer"),
+    ],
+    example="ValueError: The name vllm_server_0_0 (namespace=None) is already taken. Please use a different name",
+    near_miss="The name is already taken, said the model.",
+)
+
+not_found = general(
+    message_rule(
+        "ray-actor-not-found",
+        "A named actor was looked up, and is not there.",
+        source="The messages of Ray's core worker; verl workers/rollout/vllm_rollout/vllm_async_server.py at 0.5",
+        messages=[
+            r"Error: Failed to look up actor with name",
+            r"instance_id: \S+ has \d+ actors, but vllm_dp_size",
+        ],
+        when=not_outlived,
+        title="A named Ray actor was not found",
+        cause="Likeliest first: it died as it started; it is not created yet; the process that asks is in another "
+        "namespace or has started a Ray of its own, as the engine process of a newer vLLM can.",
+        fixes=[ACTOR_LOG, Fix("Give every process the same RAY_ADDRESS and namespace.", "both"), PINNED_VERSIONS],
+        confidence="possible",
+        depth=Depth.ECHO,
+        example="ValueError: Failed to look up actor with name 'sglang_server_0_0'. This could because 1. You are",
+        near_miss="Looking up actor with name 'sglang_server_0_0'",
+    )
+)
+
+released = general(
+    message_rule(
+        "ray-actor-released",
+        "Ray ended an actor on purpose, while it was still in use.",
+        source="The messages of Ray's GCS; Ray exceptions.py and actor.py",
+        messages=[
+            r"The actor is dead because (?:all references to the actor were removed|it was killed by .ray\.kill)",
+            r"The placement group corresponding to this (?:task|Actor) has been removed",
+            r"Error: Lost reference to actor",
+        ],
+        when=not_a_warning,
+        title="Ray ended an actor because its job had let go of it",
+        cause="Its last handle went out of scope, ray.kill was called, or its placement group was removed. Frameworks "
+        "do so as they shut down, often after an error elsewhere.",
+        fixes=[
+            Fix("Look for an earlier error in the driver's log.", "trainer"),
+            Fix("Keep the actor's handle and its placement group until every call has returned.", "trainer"),
+        ],
+        confidence="possible",
+        depth=Depth.ECHO,
+        explains=("ray-worker-died",),
+        example="The actor is dead because all references to the actor were removed.",
+        near_miss="The actor is dead because its worker process has died.",
+    )
+)
+
+orphaned = general(
+    message_rule(
+        "ray-owner-died",
+        "Ray ended an actor or dropped an object because the process that made it is gone.",
+        source="The messages of Ray's GCS; Ray exceptions.py (OwnerDiedError)",
+        messages=[r"The actor is dead because its owner has died|The object's owner has exited"],
+        when=not_outlived,
+        title="Ray ended the workers because the process that created them died",
+        cause="That is the driver or the framework's controller. It holds whole batches, so host memory is the "
+        "likeliest cause; else it raised an error of its own, or its node was lost.",
+        fixes=[
+            Fix(f"Give explain the driver's log, and its node's `dmesg` and raylet.out in {RAY_LOGS}.", "trainer"),
+            LESS_HOST_MEMORY,
+        ],
+        confidence="possible",
+        depth=Depth.ECHO,
+        explains=("ray-worker-died",),
+        example="The actor is dead because its owner has died. Owner Id: 00ff",
+        near_miss="The actor is dead because its worker process has died.",
+    )
+)
+
+silent = general(
+    message_rule(
+        "ray-actor-unresponsive",
+        "An actor stopped answering gRPC's keepalive pings.",
+        source="Ray exceptions.py (ActorUnavailableError), and the messages of its gRPC",
+        messages=[r"(?i)actor .*unavailable.*(?:keepalive watchdog|ping) timeout"],
+        when=not_outlived,
+        title="A Ray actor stopped answering, though it is not known to have died",
+        cause="Likeliest first: its node is short of host memory or CPU, as during a checkpoint or an offload; it "
+        "crashed and is writing a core dump; the network between the nodes dropped.",
+        fixes=[
+            Fix(f"Give explain that node's `dmesg`, and the worker's log and raylet.out in {RAY_LOGS}.", "both"),
+            LESS_HOST_MEMORY,
+            Fix(
+                "If it was only slow, allow longer, on every node before `ray start`.",
+                "both",
+                env={"RAY_grpc_client_keepalive_timeout_ms": "600000", "RAY_grpc_keepalive_timeout_ms": "600000"},
+            ),
+        ],
+        confidence="possible",
+        depth=Depth.ECHO,
+        explains=("ray-worker-died",),
+        example="ray.exceptions.ActorUnavailableError: The actor 00ff is unavailable: The actor is temporarily "
+        "unavailable: RpcError: RPC Error message: keepalive watchdog timeout",
+        near_miss="Keepalive ping cancelled. Resetting timer.",
+    )
+)
+
+object_lost = general(
+    message_rule(
+        "ray-object-lost",
+        "An object in Ray's store could not be fetched.",
+        source="Ray exceptions.py (ObjectLostError and its kinds)",
+        messages=[r"(?:ObjectLost|ObjectFetchTimedOut|ObjectReconstructionFailed\w*)Error\)?: "],
+        when=not_outlived,
+        title="A batch or a result was lost from Ray's object store",
+        cause="Likeliest first: the node that held it died, often for lack of host memory; its spill file could not be "
+        "written or was deleted; the nodes cannot reach each other's object manager port.",
+        fixes=[
+            Fix(f"Look for a dead node in `ray status`, and read its raylet.out in {RAY_LOGS}.", "both"),
+            Fix("Give Ray a larger --object-store-memory, and a --temp-dir with free space.", "both"),
+            Fix("Open all TCP ports between the nodes.", "host"),
+        ],
+        confidence="possible",
+        depth=Depth.ECHO,
+        example="ray.exceptions.ObjectFetchTimedOutError: Failed to retrieve object 00ff.",
+        near_miss="(raylet) Spilled 4096 MiB, 12 objects, write throughput 800 MiB/s.",
+    )
+)
+
+first_worker = message_rule(
+    "verl-first-worker-missing",
+    "verl waited for its rank 0 worker, which tells the others where to meet.",
+    source="verl single_controller/ray/base.py, up to 0.5",
+    messages=[
+        r"(?P<gave_up>[Ff]ailed) to get register_center_actor",
+        r"Waiting for register center actor \w+ to be ready\. Elapsed time: [1-9]\d+ seconds",
+    ],
+    title="verl's rank 0 worker did not come up",
+    cause="Likeliest first: it is slow to start, as when it imports from a network disk or builds a runtime_env; it "
+    "died at an import on its node; actors from an earlier run hold its GPUs.",
+    fixes=[
+        Fix(f"See whether it is pending or dead in `ray list actors`, and read its log in {RAY_LOGS}.", "trainer"),
+        Fix("Restart the cluster with `ray stop`, and check in `ray status` that the GPUs are free.", "both"),
+        Fix("If it is only slow, raise trainer.ray_wait_register_center_timeout.", "trainer"),
+    ],
+    confidence="possible",
+    depth=Depth.ECHO,
+    when=lambda facts, hit: "gave_up" in hit.values or stopped_at(facts, hit),
+    at_info=STOPPED_WAITING,
+    example="AssertionError: failed to get register_center_actor: abcdef_register_center in []",
+    near_miss="Waiting for register center actor abcdef_register_center to be ready. Elapsed time: 0 seconds out of",
+)

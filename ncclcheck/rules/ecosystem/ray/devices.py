@@ -1,0 +1,90 @@
+"""Which GPUs Ray lets an actor see."""
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.hits import under_ray
+from ncclcheck.rules.message import message_rule
+
+KEEP_VISIBLE = Fix(
+    "Stop Ray from emptying CUDA_VISIBLE_DEVICES in actors that ask for no GPU. Older Ray has only "
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES=1, with which each worker must choose its own device.",
+    "both",
+    env={"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"},
+)
+
+
+def _in_ray_actor(facts: Facts, hit: Hit) -> bool:
+    return "rays_own" in hit.values or under_ray(facts)
+
+
+variables_clash = message_rule(
+    "visible-devices-variables-clash",
+    "AMD's variables for visible GPUs are set beside the CUDA_VISIBLE_DEVICES that Ray gives each worker.",
+    source="verl single_controller/base/worker.py; Ray _private/accelerators/amd_gpu.py",
+    messages=[
+        r"Please don't set (?P<name>ROCR_VISIBLE_DEVICES) when HIP/CUDA_VISIBLE_DEVICES is set",
+        r"Please use the same (?P<name>HIP_VISIBLE_DEVICES) or CUDA_VISIBLE_DEVICES",
+        r"Please use HIP_VISIBLE_DEVICES instead of (?P<name>ROCR_VISIBLE_DEVICES)",
+        r"Inconsist[ae]nt values found\. Please use either (?P<name>HIP_VISIBLE_DEVICES) or CUDA_VISIBLE_DEVICES",
+    ],
+    title="{name} conflicts with the GPUs that Ray gives each worker",
+    cause="Ray narrows one variable to the worker's own GPU, while {name} still lists them all. Slurm can set it on "
+    "NVIDIA nodes too.",
+    fixes=[
+        Fix(
+            "Unset {name} before Ray starts, on every node. Under Slurm, do so inside the srun step.",
+            "both",
+            env={"ROCR_VISIBLE_DEVICES": None, "HIP_VISIBLE_DEVICES": None},
+        )
+    ],
+    confidence="proven",
+    example="ValueError: Please don't set ROCR_VISIBLE_DEVICES when HIP/CUDA_VISIBLE_DEVICES is set.",
+    near_miss="ROCR_VISIBLE_DEVICES=0,1,2,3",
+)
+
+actor_without_gpu = message_rule(
+    "ray-actor-has-no-gpu",
+    "Code that needs a GPU ran in a Ray actor or task that was given none.",
+    source="vLLM config/device.py and executor/ray_distributed_executor.py; Triton runtime/driver.py; verl's rollout "
+    "servers",
+    messages=[
+        r"Error: (?:No supported device detected|Failed to infer device type)",
+        r"Error: 0 active drivers \(\[\]\)\. There should only be one",
+        r"(?P<rays_own>CUDA_VISIBLE_DEVICES) is set to empty string, which means GPU support is disabled",
+        r"(?P<rays_own>Ray) does not allocate any GPUs on the driver node",
+        r"Error: \w+ (?P<rays_own>http server) should run on GPU node",
+        r"No available (?P<rays_own>nccl) backend found on device type cpu",
+    ],
+    title="A Ray actor that sees no GPU ran code that needs one",
+    cause="Ray can empty CUDA_VISIBLE_DEVICES in an actor that asks for none, such as a driver task or the parent of "
+    "tensor parallel workers. vLLM, Triton and DeepSpeed then find no device, some of them at import.",
+    fixes=[
+        KEEP_VISIBLE,
+        Fix("Give that actor num_gpus above 0, on a node that has GPUs, or use the vLLM that it was made for.", "both"),
+        Fix("If the traceback passes through deepspeed and the job does not use it, uninstall deepspeed.", "both"),
+    ],
+    confidence="possible",
+    when=_in_ray_actor,
+    explains=("engine-finds-no-gpu", "triton-finds-no-driver"),
+    example="(TaskRunner pid=7) RuntimeError: 0 active drivers ([]). There should only be one.",
+    near_miss="RuntimeError: 0 active drivers ([]). There should only be one.",
+)
+
+cuda_tensor_sent = message_rule(
+    "ray-cuda-tensor-to-cpu-actor",
+    "A CUDA tensor was unpickled in a process that cannot see its GPU.",
+    source="PyTorch torch/serialization.py (_validate_device)",
+    messages=[r"Attempting to deserialize object on (?:a CUDA device but|CUDA device \d+ but torch\.cuda\.device_c)"],
+    title="A CUDA tensor reached a process that cannot see its GPU",
+    cause="A pickled tensor goes back to the device number that it came from. Ray shows each actor only its own GPUs, "
+    "and a driver or a reward actor none.",
+    fixes=[
+        Fix("Move tensors to the CPU before an actor returns or sends them, also those inside metrics.", "trainer"),
+        Fix('If it comes from a checkpoint, load that with map_location="cpu".', "trainer"),
+        Fix("Or give the receiving actor a GPU, with num_gpus.", "both"),
+    ],
+    explains=("ray-error-unreadable",),
+    example="RuntimeError: Attempting to deserialize object on a CUDA device but torch.cuda.is_available() is False.",
+    near_miss="torch.cuda.is_available() is False",
+)

@@ -1,0 +1,146 @@
+"""What the Ray frameworks refuse in a run's data, rewards and saved state."""
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth
+from ncclcheck.rules.log_helpers.everyday import not_merely_noted
+from ncclcheck.rules.log_helpers.hits import ends_in
+from ncclcheck.rules.message import message_rule
+
+
+def _raised_by_verl(facts: Facts, hit: Hit) -> bool:
+    exception = facts.logs.exception_of(hit) if facts.logs else None
+    return exception is not None and ends_in(exception, r"/verl/")
+
+
+no_reward = message_rule(
+    "reward-function-missing",
+    "The framework has no reward function for this data.",
+    source="verl utils/reward_score/__init__.py; EasyR1 workers/reward/function.py",
+    messages=[
+        r"Reward function is not implemented for data_source=",
+        r"Error: Reward function (?:is not provided|file \S+ not found)",
+    ],
+    title="There is no reward function for this data set",
+    cause="verl chooses a built-in one by the data_source column, and knows only a few. Your own must be named by a "
+    "path that the workers can read.",
+    fixes=[
+        Fix("Set custom_reward_function.path and .name (EasyR1: worker.reward.reward_function).", "trainer"),
+        Fix("Or write a data_source that verl knows, such as openai/gsm8k.", "trainer"),
+    ],
+    example="NotImplementedError: Reward function is not implemented for data_source='my/data'",
+    near_miss="using customized reward function 'compute_score'",
+)
+
+sizes_differ = message_rule(
+    "rollout-batch-size-differs",
+    "Two parts of a verl batch have different numbers of rows.",
+    source="verl protocol.py; tensordict base.py",
+    messages=[
+        r"Two tensor dict must have identical batch size\. Got",
+        r"Error: key \S+ length \d+ is not equal to (?:batch size|bsz) \d+",
+        r"batch dimension mismatch, got self\.batch_size=",
+    ],
+    title="The rollout's rows do not line up with the batch's",
+    cause="Likeliest first: the prompts were repeated rollout.n times on both sides or on neither, as when a recipe is "
+    "older than verl; custom code dropped or added samples, or did not repeat one column.",
+    fixes=[
+        Fix("Use the recipe of the installed verl, where the trainer repeats the prompts by rollout.n.", "trainer"),
+        Fix("In a custom rollout or reward, return one row for each input row, in every column.", "trainer"),
+    ],
+    confidence="possible",
+    example="AssertionError: Two tensor dict must have identical batch size. Got torch.Size([8]) and torch.Size([32])",
+    near_miss="batch size: torch.Size([8])",
+)
+
+shards_missing = message_rule(
+    "checkpoint-shard-missing",
+    "A rank cannot find its shard of an FSDP checkpoint.",
+    source="verl utils/checkpoint/fsdp_checkpoint_manager.py",
+    messages=[r"No such file or directory: '\S*(?:model|optim|extra_state)_world_size_(?P<gpus>\d+)_rank_\d+\.pt"],
+    title="The checkpoint has no shard for this rank of {gpus} GPUs",
+    cause="Each rank saves its own file, named by the world size. The run resumes on another number of GPUs, the file "
+    "is on another node's disk, or the save did not finish.",
+    fixes=[
+        Fix("Resume on the same number of GPUs, from a folder that every node mounts.", "trainer"),
+        Fix(
+            "Or merge the shards with verl.model_merger, and start from that model.", "trainer", cost="optimizer state"
+        ),
+        Fix("To start afresh, set trainer.resume_mode=disable.", "trainer"),
+    ],
+    example="FileNotFoundError: [Errno 2] No such file or directory: 'actor/model_world_size_4_rank_0.pt'",
+    near_miss="Loaded model from actor/model_world_size_4_rank_0.pt",
+)
+
+no_column = message_rule(
+    "verl-column-missing",
+    "verl reads a column that the data set does not have.",
+    source="verl utils/dataset/rl_dataset.py, workers/reward_manager/ and experimental/agent_loop/",
+    messages=[r"^KeyError: '(?P<column>reward_model|ground_truth|data_source|raw_prompt|extra_info)'"],
+    title="The batch has no {column}",
+    cause="Each row needs prompt, data_source, and reward_model with a ground_truth. Async rollouts also need "
+    "raw_prompt, which older verl keeps only on request.",
+    fixes=[
+        Fix("Write the columns as the scripts in examples/data_preprocess do.", "trainer"),
+        Fix("For raw_prompt, set data.return_raw_chat=True.", "trainer"),
+    ],
+    confidence="possible",
+    when=_raised_by_verl,
+    example='Traceback (most recent call last):\n  File "/job/verl/workers/reward_manager/naive.py", line 9, in '
+    "__call__\nKeyError: 'reward_model'",
+    near_miss="KeyError: 'reward_model'",
+)
+
+no_log_probs = message_rule(
+    "rollout-log-probs-missing",
+    "The loss needs the engine's log-probabilities, and the rollout did not return them.",
+    source="verl trainer/ppo/rollout_corr_helper.py and experimental/fully_async_policy/",
+    messages=[
+        r"(?:bypass_mode=True requires rollout_log_probs|must rollout calculate log_probs)",
+        r"""KeyError: .key "rollout_log_probs" not found in TensorDict""",
+    ],
+    title="The rollout did not return its log-probabilities",
+    cause="Importance sampling and asynchronous training compare them with the trainer's.",
+    fixes=[Fix("Set actor_rollout_ref.rollout.calculate_log_probs=True.", "trainer")],
+    example="ValueError: bypass_mode=True requires rollout_log_probs in batch.",
+    near_miss="'calculate_log_probs': False,",
+)
+
+long_prompt = message_rule(
+    "prompt-over-framework-limit",
+    "A prompt is longer than the framework's own limit, and may not be cut.",
+    source="EasyR1 utils/dataset.py and utils/torch_functional.py; OpenRLHF utils/agent.py; verl's rollout servers",
+    messages=[
+        r"RuntimeError: (?:Prompt|Input sequence) length \d+ is longer than (?:max length )?\d+",
+        r"VLM prompt length \(\d+\) exceeds max_",
+        r"Error: max_(?:new_)?tokens \d+ exceeds available context space",
+    ],
+    title="A prompt is too long for the configured lengths",
+    cause="Images and earlier turns count as prompt tokens, and the response must still fit after them.",
+    fixes=[
+        Fix("Raise max_prompt_length, and max_model_len with it (OpenRLHF: max_len).", "trainer"),
+        Fix("Or set data.filter_overlong_prompts=True, and lower max_pixels for images.", "trainer"),
+    ],
+    when=not_merely_noted,
+    example="RuntimeError: Prompt length 3000 is longer than 2048.",
+    near_miss="Prompt length 300 is within 2048.",
+)
+
+reward_server = message_rule(
+    "reward-server-unanswered",
+    "OpenRLHF gave up on its remote reward model.",
+    source="OpenRLHF utils/remote_rm_utils.py and utils/agent.py",
+    messages=[r"(?:Exception|Error): Request error for \d+ times, returning None\. Please check the API server"],
+    title="The remote reward server gave no usable answer",
+    cause="Likeliest first: nothing listens at remote_rm_url as this node sees it, where 127.0.0.1 is each node "
+    "itself; the server failed on the request, or was too slow. The 'Request error' lines above say which.",
+    fixes=[
+        Fix("Start the reward server first, at an address that every node can reach and that no_proxy lists.", "both"),
+        Fix("If it is up, read its log from that moment.", "both"),
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    example="Exception: Request error for 3 times, returning None. Please check the API server.",
+    near_miss="INFO 05-02 10:00:00 remote_rm_utils.py:24] Request error, please check: Read timed out.",
+)

@@ -1,0 +1,241 @@
+"""Layouts of GPUs and batches that a framework refuses."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.launch import sizes
+from ncclcheck.rules.log_helpers.everyday import vague_only_at
+from ncclcheck.rules.log_helpers.hits import TRAINER_FILE, job_hits
+from ncclcheck.rules.log_helpers.terms import terms_for
+from ncclcheck.rules.message import message_rule, quotes
+
+COUNT, PARTS = r"(?P<count>[1-9]\d{0,6})", r"(?P<parts>\d{1,5})"
+HEADS = Signature(
+    "tensor-parallel/heads", rf"attention heads \({COUNT}\) must be divisible by tensor parallel size \({PARTS}\)"
+)
+WIDTH = Signature("tensor-parallel/width", rf"AssertionError: {COUNT} is not divisible by {PARTS}$")
+GPUS = (
+    Signature("tensor-parallel/verl", rf"world_size: {COUNT} is not divisible by infer_(?:tp|world_size): {PARTS}"),
+    Signature("tensor-parallel/easyr1", rf"rollout world size {COUNT} is not divisible by tp size {PARTS}"),
+    Signature("tensor-parallel/trl", rf"tensor_parallel_size \({PARTS}\) must divide world size \({COUNT}\)"),
+)
+MOST_GPUS_PER_ENGINE = 16
+
+
+@rule(
+    "tensor-parallel-indivisible",
+    source="vLLM config/model.py (verify_with_parallel_config); TRL generation/vllm_generation.py; verl's workers",
+    signatures=(HEADS, WIDTH, *GPUS),
+    example="ValueError: Total number of attention heads (28) must be divisible by tensor parallel size (8).",
+    near_miss="non-default args: {'tensor_parallel_size': 4}",
+    signs=(sizes.tensor_parallel_indivisible,),
+)
+def tensor_parallel_indivisible(facts: Facts) -> Iterator[Finding]:
+    """The tensor parallel size does not divide the model's heads or widths, or the number of GPUs."""
+    hits = job_hits(facts, HEADS, *GPUS, WIDTH)
+    if not hits:
+        return
+    hit = hits[0]
+    count, parts = int(hit.values["count"]), int(hit.values["parts"])
+    names = {HEADS.name: f"the model's {count} attention heads", WIDTH.name: f"a dimension of {count} in the model"}
+    what = names.get(hit.signature, f"the trainer's {count} GPUs")
+    sizes = ", ".join(str(size) for size in range(1, MOST_GPUS_PER_ENGINE + 1) if count % size == 0)
+    setting = terms_for(facts).tensor_parallel
+    if hit.signature == GPUS[0].name:
+        setting = "actor_rollout_ref.rollout.tensor_model_parallel_size, which defaults to 2,"
+    yield Finding(
+        severity="error",
+        confidence="possible" if hit.signature == WIDTH.name else "proven",
+        title=f"Tensor parallel size {parts} does not divide {what}",
+        cause="Each engine's GPUs must get equal parts.",
+        evidence=quotes(hits),
+        fixes=[Fix(f"Set {setting} to one of {sizes}, and use any other GPUs for data parallelism.", "server")],
+    )
+
+
+wider_than_job = message_rule(
+    "tensor-parallel-too-wide",
+    "One engine is to span more GPUs than the job, or one of its nodes, has.",
+    source="verl workers/rollout/; EasyR1 workers/rollout/vllm_rollout_spmd.py; AReaL's launchers",
+    messages=[
+        r"[Tt]ensor parallel(?:ism)? size should be less than (?:or equal to the )?world size",
+        r"gpus_per_node should be divisible by tensor_model_parallel_size",
+        r"Currently only support vLLM TP size <= #GPUs per node",
+        r"Cannot create any tensor parallel tied worker groups with size",
+    ],
+    title="The engine's tensor parallel size does not fit the job's GPUs",
+    cause="It must divide the GPUs of a node. In verl and EasyR1 it defaults to 2, which is too many for one GPU.",
+    fixes=[Fix("Lower rollout.tensor_model_parallel_size (EasyR1: worker.rollout.tensor_parallel_size).", "server")],
+    example="AssertionError: tensor parallel size should be less than or equal to the world size",
+    near_miss="'tensor_model_parallel_size': 2,",
+)
+
+data_parallel = message_rule(
+    "data-parallel-refused",
+    "The engine does not allow data parallelism the way that the framework starts it.",
+    source="vLLM config/parallel.py; SGLang's weight updater",
+    messages=[
+        r"Offline data parallel mode is not supported/useful for dense models",
+        r"(?:data-parallel replicas are not supported|dp_size must be 1).* for update weights from",
+    ],
+    title="The engine refuses data parallelism in this set-up",
+    cause="From 0.14, vLLM refuses it for dense models when each replica is started as an offline engine, as the older "
+    "TRL server does. SGLang refuses it for weight updates.",
+    fixes=[
+        Fix("Set the data parallel size to 1, and use tensor parallelism or separate servers.", "server"),
+        Fix("With TRL, upgrade to a release that uses vLLM's own server, or install vLLM below 0.14.", "both"),
+    ],
+    example="ValueError: Offline data parallel mode is not supported/useful for dense models.",
+    near_miss="non-default args: {'data_parallel_size': 4}",
+    signs=(sizes.data_parallel_refused,),
+)
+
+colocation = message_rule(
+    "colocation-refused",
+    "The roles that are to share GPUs differ in size.",
+    source="OpenRLHF cli/train_ppo_ray.py; SkyRL train/utils/utils.py; AReaL api/alloc_mode.py",
+    messages=[
+        r"actor_num_nodes \* actor_num_gpus_per_node must be equal to",
+        r"num_nodes and num_gpus_per_node must be the same when colocate",
+        r"num_policy_gpus .{0,40}must be the same when colocating",
+        r"policy_num_\w+ \(\d+\) and ref_num_\w+ \(\d+\) must be the same when colocate",
+        r"if colocate_all is True, the number of bundles",
+        r"Colocated components must have matching world sizes",
+        r"actor_world_size must be divisible by (?:vllm_num_engines|critic_world_size)",
+    ],
+    title="Roles that share GPUs are given different numbers of them",
+    cause="Colocated roles sit on exactly the same GPUs, so the trainer, the reference model and all the engines "
+    "together must each add up to the same count.",
+    fixes=[
+        Fix(
+            "Give each colocated role the same nodes and GPUs per node, and make num_engines times "
+            "tensor_parallel_size equal to the actor's GPUs.",
+            "both",
+        ),
+        Fix("Or turn colocate_all off, and give each role GPUs of its own.", "both", cost="more GPUs"),
+    ],
+    example="AssertionError: num_nodes and num_gpus_per_node must be the same when colocate actor and ref model.",
+    near_miss="colocate_all: true",
+    signs=(sizes.colocation_refused,),
+)
+
+colocation_mode = message_rule(
+    "colocation-mode-refused",
+    "The chosen trainer or way of syncing works only with shared GPUs, or only with separate ones.",
+    source="OpenRLHF cli/train_ppo_ray.py; slime train_async.py; SkyRL's and NeMo-RL's asynchronous trainers; AReaL's "
+    "trainer; rLLM's trainer",
+    messages=[
+        r"(?:Only hybrid engine is supported|Async RLHF is not supported with)",
+        r"(?:Colocation is|colocate_all is|Offload and colocate are) not supported for (?:full )?async",
+        r"Colocated (?:async GRPO is only|inference is not) supported",
+        r"Error: Non-colocated inference is not supported for|SGLang .{0,20} non-colocated inference mode",
+        r"--update-weight-mode=delta is not supported with --colocate",
+        r"(?:weight_update_mode must be 'disk'|enable_offload must be True) when colocation scheduling",
+    ],
+    title="This mode of training does not go with the chosen sharing of GPUs",
+    cause="Asynchronous training generates while it trains, so its engines need GPUs of their own and cannot sleep. "
+    "Some other trainers and backends run only colocated.",
+    fixes=[
+        Fix("For asynchronous training, drop --colocate, colocate_all or --vllm.enable_sleep.", "both"),
+        Fix("To colocate, use the synchronous trainer (rLLM, verl: actor_rollout_ref.hybrid_engine=True).", "both"),
+        Fix("AReaL colocates only with enable_offload=True and actor.weight_update_mode=disk.", "both"),
+    ],
+    example="AssertionError: Colocation is not supported for async training.",
+    near_miss="'hybrid_engine': True,",
+)
+
+split = message_rule(
+    "gpu-split-refused",
+    "The GPUs for generation and for training do not add up to the cluster's.",
+    source="NeMo-RL algorithms/grpo.py; AReaL's launchers; slime's SGLang config; ROLL configs/worker_config.py",
+    messages=[
+        r"policy\.generation\.colocated\.resources\.\w+ must be",
+        r"Error: (?:Not? enough GPUs for (?:PPO )?training|Non-colocated mode requires train_nodes > 0)",
+        r"#GPUs required for allocation mode \S+ is not equal to #GPUs in the config",
+        r"sglang_config total GPUs \(\d+\) != rollout_num_gpus",
+        r"len\(device_mapping\)=\d+ must be divisible by num_gpus_per_worker",
+    ],
+    title="The split of GPUs between generation and training does not add up",
+    cause="The engines' share must be given, be a whole number of engines, and leave the trainer the rest. Over "
+    "several nodes, NeMo-RL splits by whole nodes.",
+    fixes=[
+        Fix("NeMo-RL: set gpus_per_node and num_nodes under policy.generation.colocated.resources.", "both"),
+        Fix("AReaL: make allocation_mode add up to cluster.n_nodes x cluster.n_gpus_per_node.", "both"),
+        Fix("slime, ROLL: make --rollout-num-gpus or device_mapping a multiple of the GPUs per engine.", "both"),
+    ],
+    example="AssertionError: policy.generation.colocated.resources.num_nodes must be > 0 when cluster.num_nodes > 1",
+    near_miss="policy.generation.colocated.resources.num_nodes=1",
+)
+
+batch = message_rule(
+    "batch-indivisible",
+    "The batch cannot be split evenly into groups of generations, or among the GPUs.",
+    source="TRL trainer/grpo_config.py; verl workers/config/actor.py; DeepSpeed runtime/config.py; the same checks in "
+    "EasyR1, SkyRL, NeMo-RL, slime, OpenRLHF and Megatron",
+    messages=[
+        r"Error: .*batch.size.* must be (?:evenly )?divisible by (?:the number of generations|num_generations)",
+        r"(?:\[critic\] )?(?:real_train|ppo_mini|train)_batch_size \(\d+\) must be (?:divisible by|>=)",
+        r"Check batch related parameters\. train_batch_size is not equal",
+        r"only support equal (?:chunk|split)\. Got size of DataProto|expecting td with length divisible by chunks",
+        r"Error: (?:normalized )?\w+_batch_size\w* (?:\(.*\) )?\d+ should be (?:divisible by|larger than)",
+        r"(?:critic\.)?ppo_micro_batch_size \(\d+\) \* ulysses_sequence_parallel_size",
+        r"Error: (?:Rollout|data|[Gg]lobal|\w+ global) batch size .{0,40}(?:must be|is not) (?:divisible by|larger)",
+        r"Error: (?:self\.)?\w*batch_size[ =]\d+ is not divisible by|is not a multiple of global_batch_size",
+        r"\(num_prompts_per_step \* num_generations_per_prompt\) = \d+ must be divisible",
+        r"Error: Batch size \(\d+\) is not a multiple of batch_size|Insufficient batch size for async_run_method",
+        r"number of items:\[\d+\] < k_partitions|should be larger than or equal to the least common multiple",
+        r"generation_batch_size \(\d+\) must (?:be divisible by the global batch size|equal per_device)",
+        r"'generation_batch_size' and 'steps_per_generation' can not be both",
+        r"generation batch size must be divisible by `trl\.num_generations`|requires effective_gbs >= num_generations",
+        r"Error: batch_size must be divisible by \(micro_batch_size \* num_processes\)",
+        r"Error: num_samples_per_prompt_rollout \* num_unique_prompts_rollout must be greater",
+        r"(?P<vague>RuntimeError): shape '\[-1, \d{1,2}\]' is invalid for input of size",
+    ],
+    title="The batch size does not divide evenly",
+    cause="Each prompt's generations stay in one batch, and each GPU gets an equal part, so the GPU count matters.",
+    fixes=[
+        Fix(
+            "TRL: make processes x per_device_train_batch_size x gradient_accumulation_steps a multiple of "
+            "num_generations. Set at most one of generation_batch_size and steps_per_generation.",
+            "trainer",
+        ),
+        Fix(
+            "verl: make train_batch_size x rollout.n, and ppo_mini_batch_size x rollout.n, multiples of the GPUs x "
+            "the micro-batch size, with ppo_mini_batch_size at most train_batch_size.",
+            "trainer",
+        ),
+        Fix(
+            "Others: make prompts x samples a multiple of the training batch size, and that a multiple of the data "
+            "parallel GPUs x the micro-batch size.",
+            "trainer",
+        ),
+    ],
+    when=vague_only_at(TRAINER_FILE),
+    example="ValueError: generation_batch_size (6) must be divisible by num_generations (4).",
+    near_miss="num_generations=8, generation_batch_size=64",
+)
+
+context_length = message_rule(
+    "max-model-len-too-large",
+    "max_model_len is longer than the model's own context.",
+    source="vLLM config/model.py (_get_and_verify_max_len)",
+    messages=[
+        r"User-specified max_model_len \((?P<asked>\d+)\) is greater than the derived max_model_len "
+        r"\(\w+=(?P<limit>\d+).*To allow overriding",
+        r"Error.*context_length \((?P<asked>\d+)\) is greater than the derived context_length \((?P<limit>\d+)",
+        r"max_model_len \((?P<asked>\d+)\) should be less than or equal to max_position_embeddings",
+        r"model context length should be greater than total sequence length",
+    ],
+    title="The model's context of {limit|its own number of} tokens is less than {asked|the length asked for}",
+    cause="RL frameworks often set it to the longest prompt plus the longest response.",
+    fixes=[
+        Fix("Keep max_model_len, or the prompt and response lengths together, within {limit|the context}.", "server"),
+        Fix("Extend the context with rope scaling, the same on both sides.", "both"),
+    ],
+    example="ValueError: User-specified max_model_len (8192) is greater than the derived max_model_len "
+    "(max_position_embeddings=4096 or model_max_length=None in model's config.json). To allow overriding this maximum",
+    near_miss="INFO 05-02 10:00:00 [config.py:1604] Using max model len 4096",
+)

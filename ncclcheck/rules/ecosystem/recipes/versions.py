@@ -1,0 +1,258 @@
+"""A framework and an engine whose versions do not go together."""
+
+import re
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Event, LoggedException, Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.log_helpers.declaring import traceback
+from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_merely_noted, not_outlived
+from ncclcheck.rules.log_helpers.hits import (
+    ENGINE_CODE,
+    FRAMEWORK_CODE,
+    RAISED,
+    ends_in,
+    in_a_job,
+    job_exceptions,
+    job_hits,
+)
+from ncclcheck.rules.message import message_rule, quotes
+
+ENGINE_CLASS = (
+    r"(\w*EngineArgs|ServerArgs|LLM|\w*LLMEngine|AsyncLLM|SamplingParams|StatelessProcessGroup|PyNcclCommunicator"
+    r"|WorkerWrapperBase|OpenAIServing\w+|\w*LoRARequest|LoRAModel|GPUModelRunner|VllmConfig|init_app_state|build_app"
+    r"|\w*WorkerLoRAManager|\w*LoRAModelManager|(?:Cache|LoRA|Scheduler|Parallel)Config|\w+ReqInput|TokenizerManager"
+    r"|PEFTHelper|\w*OutputsParams|GuidedDecodingParams|EngineCore|UniProcExecutor|ExecutorWithExternalLauncher)"
+)
+MOVED = (
+    r"cannot import name '\w+' from '(vllm|sglang)\b(?!' \(unknown location)|No module named '(vllm|sglang)\.(?!_)"
+    r"|module '(vllm|sglang)[\w.]*' has no attribute|<(module|class) 'vllm\..* does not have the attribute"
+    rf"|\b{ENGINE_CLASS}(\.\w+)?\(\) (got an unexpected keyword|got multiple values|missing \d+ required|takes )"
+    rf"|'{ENGINE_CLASS}' (object )?has no attribute (?!'llm_engine')|^Unexpected keyword argument '"
+)
+CHANGED_CALL = r"got an unexpected keyword argument|missing \d+ required (positional|keyword-only) argument"
+SGLANG_WORDS = "sgl|ServerArgs|flashinfer|ReqInput|TokenizerManager"
+API_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "Exception", "RuntimeError")
+DECLARED = Signature(
+    "vllm-api-changed/declared", r"TRL (?:currently )?(?:only )?supports vLLM version.* You have version \d"
+)
+# Frameworks catch these and print only the message, and so do people who report them.
+UNTYPED = Signature(
+    "vllm-api-changed/untyped",
+    r"(?:^|Error: )(?:No module named 'vllm\.[a-z]|cannot import name '\w+' from 'vllm\."
+    r"|module 'vllm[\w.]*' has no attribute)",
+)
+UNSUPPORTED = r"^(sgl.kernel|flashinfer\w*) is installed with version \S+ which is less than"
+
+
+def _crosses_versions(error: LoggedException) -> bool:
+    if re.search(UNSUPPORTED, error.summary):
+        return True
+    if error.name not in API_ERRORS:
+        return False
+    if re.search(MOVED, error.summary):
+        return not error.summary.startswith("Unexpected keyword") or error.passes_through(FRAMEWORK_CODE)
+    # The callee is not named, but the call is made from a framework's code for the engine.
+    adapter = rf"{FRAMEWORK_CODE}.*(vllm|sglang)[^:]*:"
+    return error.name == "TypeError" and bool(re.search(CHANGED_CALL, error.summary)) and ends_in(error, adapter)
+
+
+def _breaks_its_own_import(error: LoggedException) -> bool:
+    return error.name in ("ImportError", "ModuleNotFoundError") and ends_in(error, rf"-packages{ENGINE_CODE}")
+
+
+def _untyped(facts: Facts) -> list[Event]:
+    return [hit for hit in job_hits(facts, UNTYPED) if ended_the_run(facts, hit)]
+
+
+def _framework_of(error: LoggedException) -> str:
+    """The innermost one, since it made the call."""
+    found = (re.search(FRAMEWORK_CODE, frame.file) for frame in reversed(error.frames))
+    package = next((match[1] for match in found if match), "the framework")
+    return "unsloth and unsloth_zoo" if package.startswith("unsloth") else package
+
+
+@rule(
+    "vllm-api-changed",
+    source="TRL import_utils.py (is_vllm_available); vLLM's module layout in 0.10 and since",
+    signatures=(DECLARED, UNTYPED),
+    example="ImportError: cannot import name 'GuidedDecodingParams' from 'vllm.sampling_params'",
+    near_miss="ModuleNotFoundError: No module named 'vllm'",
+)
+def vllm_api_changed(facts: Facts) -> Iterator[Finding]:
+    """The framework uses a module, class or argument that the installed vLLM or SGLang does not have."""
+    errors = [error for error in job_exceptions(facts) if _crosses_versions(error)]
+    events: list[Event] = [*errors[:2]] or _untyped(facts)
+    if not events or not facts.logs:
+        return
+    engine = "SGLang" if errors and re.search(SGLANG_WORDS, errors[0].summary) else "vLLM"
+    framework = _framework_of(errors[0]) if errors else "the framework"
+    seen = facts.logs.version(engine.lower())
+    installed = f"{engine} {seen.value}" if seen else f"the installed {engine}"
+    fixes = [
+        Fix(f"Upgrade {framework}, or pin {engine} to a version that it supports.", "both"),
+        Fix("Start from a fresh environment, or the framework's own image.", "both"),
+    ]
+    if errors and _breaks_its_own_import(errors[0]):
+        title = f"Parts of {installed} do not match each other"
+        cause = "One of its own modules cannot import another, as after an upgrade that left old files or a patch."
+        fixes.reverse()
+    else:
+        title = f"The framework was written for another version than {installed}"
+        cause = f"It uses a name or an argument that this {engine} does not have. Those change in most releases."
+    yield Finding(
+        severity="error",
+        confidence="likely",
+        title=title,
+        cause=cause,
+        evidence=quotes([*events, *facts.logs.found(DECLARED)]),
+        fixes=fixes,
+    )
+
+
+engine_missing = message_rule(
+    "vllm-not-installed",
+    "The trainer needs vLLM even when the server runs elsewhere.",
+    source="TRL generation/vllm_client.py and generation/vllm_generation.py",
+    messages=[
+        r"ImportError: vLLM is (?:not (?:installed|available)|required to (?:run|use))",
+        r"Error: Unsloth: Please install vLLM before enabling",
+        r"PackageNotFoundError: (?:No package metadata was found for )?vllm$",
+        r"ImportError: (?:FastAPI|Pydantic|Uvicorn) is required to run the vLLM serve script",
+    ],
+    title="vLLM is not installed in this environment",
+    cause="The trainer needs it to generate, and in server mode too, as it sends weights with vLLM's communicator.",
+    fixes=[Fix("Install vLLM, in the same version on both sides.", "trainer", command="pip install 'trl[vllm]'")],
+    when=not_merely_noted,
+    example="ImportError: vLLM is not installed. Please install it with `pip install trl[vllm]`.",
+    near_miss="INFO 05-02 10:00:00 [__init__.py:241] Automatically detected platform cuda.",
+)
+
+import_skipped = message_rule(
+    "vllm-import-skipped",
+    "A name from vLLM is undefined, because the import that provides it was skipped or failed in silence.",
+    source="TRL generation/vllm_client.py and import_utils.py (is_vllm_available); unsloth_zoo vllm_utils.py",
+    messages=[
+        r"NameError: name '(?P<name>vllm|LLM|SamplingParams|(?:GuidedDecoding|StructuredOutputs)Params|LoRARequest"
+        r"|PyNcclCommunicator|StatelessProcessGroup|(?:Async)?EngineArgs|AsyncLLMEngine)' is not defined"
+    ],
+    title="{name} is undefined: vLLM was not imported",
+    cause="Frameworks import vLLM under a guard that hides the failure. It is not installed, is a version without that "
+    "name, or does not load with this torch.",
+    fixes=[
+        Fix("See the hidden error.", "both", command='python -c "from vllm import LLM, SamplingParams"'),
+        Fix("Install the vLLM version that the framework pins, or upgrade the framework.", "both"),
+    ],
+    when=not_outlived,
+    example=traceback("NameError: name 'SamplingParams' is not defined"),
+    near_miss=traceback("NameError: name 'llm' is not defined"),
+)
+
+model_unreadable = message_rule(
+    "engine-model-import-failed",
+    "vLLM's trial import of the model's code failed.",
+    source="vLLM model_executor/models/registry.py",
+    messages=[r"Model architectures \[(?P<names>[^\]]*)\] failed to be inspected"],
+    title="vLLM could not import its code for {names}",
+    cause="It knows the model, but importing it in a subprocess failed. That error is printed above, and is usually a "
+    "flash-attn, numpy, Triton or transformers that does not match this torch and vLLM.",
+    fixes=[
+        Fix("Find the error after 'Error in inspecting model architecture', and reinstall that package.", "server"),
+        Fix("Install vLLM in a fresh environment, with the versions that it pins.", "server"),
+    ],
+    confidence="possible",
+    depth=Depth.ECHO,
+    example="ValueError: Model architectures ['Qwen2ForCausalLM'] failed to be inspected. Please check the logs",
+    near_miss="INFO 05-02 10:00:00 [model.py:547] Resolved architecture: Qwen2ForCausalLM",
+)
+
+model_unknown = message_rule(
+    "engine-model-unsupported",
+    "The installed engine does not know the model's architecture.",
+    source="vLLM model_executor/models/registry.py",
+    messages=[r"Model architectures \[(?P<names>[^\]]*)\] are not supported for now"],
+    title="This vLLM does not support {names}",
+    cause="The model is newer than the engine, or its config.json names a training wrapper's class.",
+    fixes=[
+        Fix("Upgrade vLLM, with a framework release that supports it.", "both"),
+        Fix("If it is your own checkpoint, restore the base model's `architectures` in config.json.", "server"),
+    ],
+    when=not_merely_noted,
+    example="ValueError: Model architectures ['FSDPLlamaForCausalLM'] are not supported for now.",
+    near_miss="INFO 05-02 10:00:00 [model.py:547] Resolved architecture: LlamaForCausalLM",
+)
+
+transformers_clash = message_rule(
+    "vllm-transformers-clash",
+    "The installed transformers is newer than this vLLM can work with.",
+    source="vLLM transformers_utils/{tokenizer,config,configs/ovis}.py and model_loader/weight_utils.py",
+    messages=[
+        r"'aimv2' is already used by a Transformers config",
+        r"has no attribute '?all_special_tokens_extended",
+        r"cannot import name 'ALLOWED_LAYER_TYPES' from 'transformers",
+        r"tqdm\w*\.__init__\(\) got multiple values for keyword argument 'disable'",
+    ],
+    title="This vLLM does not work with the installed transformers",
+    cause="transformers or its huggingface_hub has since added a name that this vLLM registers, or changed one that "
+    "it uses.",
+    fixes=[
+        Fix("Upgrade vLLM, as far as the framework allows.", "both"),
+        Fix("Or pin transformers: below 4.54 for the aimv2 error, and otherwise below 5.", "both"),
+    ],
+    when=in_a_job,
+    example="ValueError: 'aimv2' is already used by a Transformers config, pick another name.",
+    near_miss="ValueError: 'my_model' is already used by a Transformers config, pick another name.",
+)
+
+model_config = message_rule(
+    "model-config-misread",
+    "The engine or the framework looks for a field of the model's config that this transformers keeps elsewhere.",
+    source="vLLM transformers_utils/config.py",
+    messages=[
+        r"AttributeError: '\w+Config' object has no attribute '(?P<field>rope_\w+|vocab_size|hidden_size|text_config"
+        r"|num_(?:attention_heads|hidden_layers)|max_position_embeddings|tie_word_embeddings|pad_token_id|head_dim"
+        r"|num_key_value_heads|layer_types|sliding_window\w*|vision_config|(?:image|video|vision_\w+)_token_id)'",
+        rf"{RAISED}`?(?P<field>rope_scaling)`? (?:must be a dictionary with|should have a 'rope_type' key)",
+        r"Found conflicts between '(?P<field>rope_type)=",
+    ],
+    title="The model's config does not have {field} in the form that the code expects",
+    cause="The versions of transformers and of the engine or framework do not go together, or the checkpoint was saved "
+    "by another transformers. Version 5 moved the rope settings, and multimodal models keep theirs in text_config.",
+    fixes=[
+        Fix("Install the transformers that the engine pins, or upgrade the engine and the framework.", "both"),
+        Fix("For a checkpoint of your own, restore the base model's config.json.", "both"),
+    ],
+    confidence="possible",
+    when=not_merely_noted,
+    example="AttributeError: 'Qwen2Config' object has no attribute 'rope_theta'",
+    near_miss="AttributeError: 'GRPOConfig' object has no attribute 'beta2'",
+)
+
+engine_generation = message_rule(
+    "vllm-engine-generation",
+    "The framework expects vLLM's other engine, V0 or V1, or expects the engine in its own process.",
+    source="vLLM engine/arg_utils.py and v1/engine/llm_engine.py",
+    messages=[
+        r"Using V[01] \w*LLMEngine, but envs\.VLLM_USE_V1=",
+        rf"{RAISED}VLLM_USE_V1=1 is not supported with",
+        r"'(?:LLMEngine|AsyncLLM)' object has no attribute '(?:model_executor|engine)'",
+        r"'(?:Sync|Async)MPClient' object has no attribute 'engine_core'",
+    ],
+    title="The framework expects another vLLM engine than the one that started",
+    cause="vLLM has had two engines. V1 is the default from 0.8 and runs the model in a process of its own, where code "
+    "written for V0 cannot reach it. Asynchronous rollouts need V1.",
+    fixes=[
+        Fix(
+            "Set VLLM_USE_V1=1 if the message says that V1 is being used with it off. Otherwise set VLLM_USE_V1=0, "
+            "which needs vLLM below 0.11.",
+            "both",
+        ),
+        Fix("For a missing model_executor, keep V1 in-process.", "both", env={"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}),
+        Fix("Upgrade the framework, or install the vLLM that it pins.", "both"),
+    ],
+    explains=("vllm-api-changed",),
+    example="ValueError: Using V1 AsyncLLMEngine, but envs.VLLM_USE_V1=False. This should not happen.",
+    near_miss="WARNING 05-02 10:00:00 [arg_utils.py:1658] Compute Capability < 8.0 is not supported by the V1 Engine.",
+)

@@ -1,0 +1,94 @@
+"""A checkpoint that the trainer cannot load or resume from."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.declaring import general
+from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.message import message_rule
+
+saved_empty = message_rule(
+    "checkpoint-saved-sharded",
+    "The weights were not gathered when the checkpoint was saved.",
+    source="PyTorch nn/modules/module.py (load_state_dict); Accelerate accelerator.py (get_state_dict)",
+    messages=[
+        r"copying a param with shape torch\.Size\(\[0\]\) from checkpoint",
+        r"Error: Trying to set a tensor of shape torch\.Size\(\[0\]\)",
+        r"Error: Cannot get 16bit model weights because `stage3_gather_16bit",
+    ],
+    title="The checkpoint holds ZeRO-3's or FSDP's empty placeholders instead of weights",
+    cause="The model or adapter was saved without gathering its shards.",
+    fixes=[
+        Fix(
+            "Save with trainer.save_model() on every rank, with stage3_gather_16bit_weights_on_model_save: true (FSDP: "
+            "FULL_STATE_DICT).",
+            "trainer",
+        ),
+        Fix("Recover this one from its global_step folder with DeepSpeed's zero_to_fp32.py.", "trainer"),
+    ],
+    example="size mismatch for lm_head.weight: copying a param with shape torch.Size([0]) from checkpoint, the shape",
+    near_miss="size mismatch for lm_head.weight: copying a param with shape torch.Size([10]) from checkpoint",
+)
+
+other_model = general(
+    message_rule(
+        "checkpoint-of-other-model",
+        "A checkpoint's names or shapes are not those of the model that loads it.",
+        source="PyTorch nn/modules/module.py (load_state_dict)",
+        messages=[
+            r"Error: Error\(s\) in loading state_dict for",
+            r"size mismatch for \S+: copying a param with shape",
+            r"Error: Trying to set a tensor of shape torch\.Size",
+        ],
+        when=not_outlived,
+        title="The checkpoint does not fit the model that loads it",
+        cause="A size mismatch means another base model, a resized vocabulary or another LoRA rank. Missing keys mean "
+        "another wrapper or transformers version, or a LoRA run's checkpoint, which leaves out the frozen weights.",
+        fixes=[
+            Fix("Build the model as it was when saved: base model, added tokens, LoRA rank and targets.", "trainer"),
+            Fix("If output_dir holds another run's checkpoint, use a fresh one, or do not resume.", "trainer"),
+        ],
+        confidence="possible",
+        example="RuntimeError: Error(s) in loading state_dict for PeftModelForCausalLM:",
+        near_miss="Loading state_dict for PeftModelForCausalLM",
+    )
+)
+
+other_layout = message_rule(
+    "resume-state-unfit",
+    "The saved optimizer state is missing, or belongs to another number of GPUs or other parameters.",
+    source="DeepSpeed runtime/engine.py; transformers trainer.py; PyTorch optim/optimizer.py",
+    messages=[
+        r"The checkpoint being loaded used a DP world size of \d+ but",
+        r"Error: loaded state dict (?:contains a parameter group that doesn't match|has a different number of param)",
+        r"Error: (?:Can't find a valid checkpoint at|No valid checkpoint found in output directory)",
+    ],
+    title="The run cannot resume from this checkpoint's training state",
+    cause="Resuming needs a whole checkpoint, with optimizer state from the same number of GPUs, the same sharding and "
+    "the same trainable parameters. One saved with save_only_model has none.",
+    fixes=[
+        Fix("Resume from a complete checkpoint-N folder, with the GPU count and settings that saved it.", "trainer"),
+        Fix("Or load it as the model, without resume_from_checkpoint.", "trainer", cost="the optimizer's state"),
+    ],
+    example="ValueError: Can't find a valid checkpoint at outputs/checkpoint-200",
+    near_miss="Checkpoint detected, resuming training at outputs/checkpoint-200",
+)
+
+tied = message_rule(
+    "checkpoint-tensors-shared",
+    "safetensors cannot save tensors that share their storage, or that have none.",
+    source="safetensors torch.py; transformers modeling_utils.py (save_pretrained)",
+    messages=[
+        r"Some tensors share memory, this will lead to duplicate memory on disk",
+        r"The weights trying to be saved contained shared tensors",
+        r"Attempted to access the data pointer on an invalid python storage",
+    ],
+    title="The checkpoint could not be saved, because its tensors are tied or still sharded",
+    cause="A tied lm_head and embedding, or the views and placeholders that DeepSpeed and FSDP leave, are not separate "
+    "whole tensors, which safetensors needs.",
+    fixes=[
+        Fix("Save the unwrapped model with save_pretrained, from accelerator.get_state_dict(model).", "trainer"),
+        Fix("Or set save_safetensors=False, where the installed transformers has it.", "trainer"),
+    ],
+    when=not_outlived,
+    example="RuntimeError: The weights trying to be saved contained shared tensors [{'lm_head.weight'}]",
+    near_miss="Removed shared tensor {'lm_head.weight'} while saving. This should be OK",
+)

@@ -1,0 +1,197 @@
+"""Prompts, tokenizers and reward functions that the trainer cannot use."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.declaring import traceback
+from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_at
+from ncclcheck.rules.log_helpers.hits import TRAINER_FILE
+from ncclcheck.rules.message import message_rule
+
+SCORING = rf"{TRAINER_FILE}:(_calculate_rewards|_compute_rewards_per_func|_score_completions)$"
+
+
+no_template = message_rule(
+    "chat-template-missing",
+    "The prompts are conversations, and the tokenizer has no chat template.",
+    source="transformers tokenization_utils_base.py; vLLM's message for its chat routes",
+    messages=[
+        r"because tokenizer\.chat_template is not set|because this processor does not have a chat template",
+        r"default chat template is no longer allowed, so you must provide",
+    ],
+    title="The tokenizer has no chat template",
+    cause="Base models often have none, and a checkpoint can lose its chat_template.jinja when it is copied.",
+    fixes=[
+        Fix("Use the instruct model, or set tokenizer.chat_template (vLLM's server: --chat-template).", "both"),
+        Fix("Or give the prompts as plain text.", "trainer"),
+    ],
+    when=not_outlived,
+    example="ValueError: Cannot use chat template functions because tokenizer.chat_template is not set and no template",
+    near_miss="Detected the chat template content format to be 'string'.",
+)
+
+template_unfit = message_rule(
+    "chat-template-unfit",
+    "The chat template refuses or rewrites the conversation that it was given.",
+    source="transformers utils/chat_template_utils.py; TRL chat_template_utils.py and trainer/grpo_trainer.py",
+    messages=[
+        r"continue_final_message is set but the final message does not appear",
+        r"chat template (?:is not (?:prefix-preserving|training-compatible)|does not support tool calling\. The)",
+        r"Error: (?:Unrecognized chat template, failed to add|Unexpected tokenization: the EOS-trimmed prefix)",
+        r"Error: The chat template applied to the prompt \+ completion does not start with",
+        r"TemplateError: (?:Conversation roles must alternate|System role not supported|No user query found)",
+    ],
+    title="The model's chat template does not fit these conversations",
+    cause="Training needs each turn to be rendered the same as the conversation grows. Templates of reasoning models "
+    "strip earlier <think> blocks, and others refuse a system message, tools, or two turns of one role.",
+    fixes=[
+        Fix("Give both sides a chat template that keeps every turn as it is and supports the roles in use.", "both"),
+        Fix("Or reshape the messages: alternate user and assistant, and end each prompt with a user turn.", "trainer"),
+    ],
+    when=not_outlived,
+    example="ValueError: The chat template is not prefix-preserving. Please update it to use a prefix-preserving one.",
+    near_miss="chat_template_kwargs={'continue_final_message': False}",
+)
+
+padding = message_rule(
+    "padding-unfit",
+    "The tokenizer has no pad token, or pads on the side that generation cannot use.",
+    source="transformers tokenization_utils_base.py, modeling_layers.py and models/qwen2_moe",
+    messages=[
+        r"Asking to pad but the tokenizer does not have a padding token",
+        r"Cannot handle batch sizes > 1 if no padding token is defined",
+        r"You are attempting to perform batched generation with padding_side='right'",
+    ],
+    title="The batch cannot be padded: there is no pad token, or the padding is on the right",
+    cause="Batches need a pad token, in a reward model's config too. With FlashAttention and use_cache on, some models "
+    "also refuse any batch that is padded on the right, as completions are.",
+    fixes=[
+        Fix("Set tokenizer.pad_token = tokenizer.eos_token, and pad_token_id in each model's config.", "trainer"),
+        Fix('Load the tokenizer with padding_side="left", and set use_cache=False on every model.', "trainer"),
+    ],
+    example="ValueError: Cannot handle batch sizes > 1 if no padding token is defined.",
+    near_miss="Setting `pad_token_id` to `eos_token_id`:2 for open-end generation.",
+)
+
+dataset_unfit = message_rule(
+    "dataset-format-unfit",
+    "The data set is not in the form that the RL trainer reads.",
+    source="TRL data_utils.py and trainer/grpo_trainer.py; verifiers trainers/grpo_trainer.py",
+    messages=[
+        r"(?P<vague>KeyError): 'prompt'",
+        r"Error: (?:Train dataset must contain a 'prompt' column|.?Invalid keys in the example:)",
+        r"Error: (?:Invalid role in (?:the last )?message:|Multimodal training requires conversational prompts)",
+        r"Error: (?:Iterable datasets (?:are not yet supported|require)|Number of images provided \(\d+\) does not)",
+    ],
+    title="The data set is not in the format that the trainer expects",
+    cause="It wants an indexable data set with a `prompt` column: text, or a list of role and content messages that "
+    "ends with the user's turn. Prompts with images must be messages, with one placeholder for each image.",
+    fixes=[Fix("Map the data set to that format, do not apply the chat template, and do not stream it.", "trainer")],
+    when=vague_only_at(TRAINER_FILE),
+    example=traceback("KeyError: 'prompt'", file="/venv/trl/trainer/grpo_trainer.py"),
+    near_miss=traceback("KeyError: 'prompt'"),
+)
+
+no_batches = message_rule(
+    "dataset-too-small",
+    "The data set does not fill one batch.",
+    source="transformers trainer.py; PyTorch utils/data/sampler.py; verl trainer/ppo/ray_trainer.py; the "
+    "trainers of ms-swift, verifiers, OpenRLHF and SkyRL",
+    messages=[
+        r"There seems (?:not to be|to be not) a single sample in your epoch_iterator"
+        r"(?:$|, stopping training at step 0!)",
+        r"Error: (?:eval_dataset size \d+ is smaller than|Environment dataset is empty)",
+        r"Error: num_samples should be a positive integer value, but got num_samples=0",
+        r"(?:Train|Validation) dataloader is empty",
+        r"Check that your dataset is not smaller than train_batch_size",
+        r"dataset should be at ?least as large as .train_batch_size",
+    ],
+    title="The data set has too few prompts for one batch",
+    cause="The sampler drops a batch that is not full, and a length filter may have removed most prompts before that.",
+    fixes=[
+        Fix("Check the data set's size after filtering, and raise the prompt length limit if it emptied.", "trainer"),
+        Fix("Lower the batch size (verl: train_batch_size) or gradient_accumulation_steps.", "trainer"),
+    ],
+    when=not_outlived,
+    example="ValueError: num_samples should be a positive integer value, but got num_samples=0",
+    near_miss="num_samples=0 means that the whole data set is used",
+)
+
+reward_unfit = message_rule(
+    "reward-function-unfit",
+    "A reward function does not take or return what the trainer expects.",
+    source="TRL trainer/grpo_trainer.py (_calculate_rewards); ms-swift rlhf_trainers/grpo_trainer.py",
+    messages=[
+        r"(?P<vague>TypeError): .*(?:missing \d+ required positional|unexpected keyword argument|is not iterable)",
+        r"(?P<vague>RuntimeError): The expanded size of the tensor",
+        r"TypeError: \w*reward\w*\(\) (?:missing \d+ required pos|got an unexpected keyword argument)",
+        r"Error: (?:The n|N)umber of reward (?:weights|processing classes).* must match",
+        r"Error: (?:reward_function \S+ is not implemented in swift|You must specify reward_funcs or reward_model)",
+    ],
+    title="A reward function does not fit the trainer's call",
+    cause="Each one is called with prompts, completions and every other column of the data set as keywords, and must "
+    "return one number for each completion. It must also be registered, and have its own entry in reward_weights.",
+    fixes=[
+        Fix("Give it **kwargs, name its other arguments after the data set's columns, and return a list.", "trainer"),
+        Fix("Match reward_weights to reward_funcs. In ms-swift, load your own with --external_plugins.", "trainer"),
+    ],
+    when=vague_only_at(SCORING),
+    example="TypeError: accuracy_reward() missing 1 required positional argument: 'solution'",
+    near_miss=traceback("TypeError: load() missing 1 required positional argument: 'path'"),
+)
+
+empty_batches = message_rule(
+    "rollouts-all-dropped",
+    "Every rollout failed or was filtered out, batch after batch.",
+    source="prime-rl orchestrator/orchestrator.py; ms-swift trainers/rlhf_trainer/grpo_trainer.py; verl "
+    "recipe/dapo/dapo_ray_trainer.py; EasyR1 trainer/ray_trainer.py",
+    messages=[
+        r"Error: .*\d+ consecutive empty (?:train )?batches",
+        r"Error: Failed to obtain a valid sample after multiple attempts",
+        r"Generated too many\. Please check",
+        r"Error: No sample is kept after filtering",
+    ],
+    title="No rollout was left to train on",
+    cause="Likeliest first: every rollout of a group got the same reward, so none has an advantage; the environment or "
+    "the server failed on each; the samples are all longer than the length limit.",
+    fixes=[
+        Fix("Read the rollouts' own errors above, and check that the rewards vary on a few samples.", "trainer"),
+        Fix("Raise the length limit (seq_len, max_length), or choose tasks that the model sometimes solves.", "both"),
+        Fix("Raise filter_groups.max_num_gen_batches (EasyR1: max_try_make_batch), or turn the filter off.", "trainer"),
+    ],
+    confidence="possible",
+    example="RuntimeError: Step 3 failed after 5 consecutive empty batches",
+    near_miss="WARNING Step 3 produced an empty batch, retrying",
+)
+
+sample_too_long = message_rule(
+    "sample-exceeds-max-length",
+    "A sample is longer than the trainer's own limit, and cannot be cut.",
+    source="ms-swift template/base.py and dataset/utils.py; transformers processing_utils.py",
+    messages=[
+        r"MaxLengthError: Current length of row",
+        r"Error: Failed to retrieve the dataset\. You can avoid this issue by increasing `max_length`",
+        r"Error: Mismatch in `\w+` token count between text and `input_ids`",
+    ],
+    title="Samples seem to be longer than the trainer's max_length",
+    cause="They are refused, or truncated through an image's tokens. ms-swift says the same after it has skipped "
+    "several samples for any reason, which its warnings above then give.",
+    fixes=[Fix("Raise max_length (TRL: max_prompt_length), lower max_pixels, or filter out long samples.", "trainer")],
+    confidence="possible",
+    when=not_outlived,
+    example="ValueError: Mismatch in `image` token count between text and `input_ids`. Got ids=[40] and text=[256].",
+    near_miss="Filtered 12 rows that were longer than max_length",
+)
+
+processor_as_tokenizer = message_rule(
+    "processor-used-as-tokenizer",
+    "A trainer for text was given a multimodal processor in place of a tokenizer.",
+    source="TRL trainer/grpo_trainer.py",
+    messages=[
+        r"'(?P<owner>\w+Processor)' object has no attribute '(?P<name>(?:pad|eos|bos)_token\w*|encode|padding_side)'"
+    ],
+    title="{owner} has no {name}: the trainer takes it for a tokenizer",
+    cause="A multimodal processor keeps its tokenizer inside it, and this trainer is from before it supported them.",
+    fixes=[Fix("Upgrade TRL or the framework, or pass processor.tokenizer to train on text alone.", "trainer")],
+    when=not_outlived,
+    example="AttributeError: 'Gemma3Processor' object has no attribute 'pad_token_id'",
+    near_miss="AttributeError: 'Gemma3Processor' object has no attribute 'patch_size'",
+)

@@ -1,0 +1,224 @@
+"""A trainer whose model is split over its GPUs by FSDP, or by a device map."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.declaring import general, traceback
+from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_in
+from ncclcheck.rules.message import message_rule
+
+device_map = message_rule(
+    "device-map-refused",
+    "The model is spread over GPUs by a device map, which the trainer cannot use.",
+    source="transformers modeling_utils.py; ms-swift arguments/rlhf_args.py; Accelerate accelerator.py (prepare)",
+    messages=[
+        r"Error: .{0,40} is not compatible with .{0,50}device_map",
+        r"You can't train a model that has been loaded with .device_map=",
+        r"You can't train a model that has been loaded in 8-bit (?:or 4-bit )?precision on (?:multiple|a different)",
+        r"Error: Your model contains `DTensor` parameters, which is incompatible with DDP",
+    ],
+    title="The model is loaded with a device_map, which distributed training refuses",
+    cause="A device map spreads one process's model over several GPUs, or puts every rank's on the same one, where the "
+    "trainer wants one process for each GPU. ms-swift uses one unasked when it sees more GPUs than processes.",
+    fixes=[
+        Fix(
+            "Drop device_map from from_pretrained, and let DeepSpeed or FSDP split the model. For a quantised model, "
+            'give each rank its own GPU: device_map={"": local_rank}.',
+            "trainer",
+        ),
+        Fix("Start one process for each visible GPU (NPROC_PER_NODE in ms-swift).", "trainer"),
+    ],
+    example="ValueError: DeepSpeed Zero-3 is not compatible with passing a `device_map`.",
+    near_miss="model_kwargs: {'device_map': 'cuda:0'}",
+)
+
+inner_first = message_rule(
+    "fsdp-inner-module-first",
+    "An inner FSDP module ran, or was gathered, before the outermost one.",
+    source="PyTorch distributed/fsdp/_runtime_utils.py; huggingface/trl pull request 3582",
+    messages=[
+        r"Non-root FSDP instance's `?_is_root`? should not have been set",
+        r"state has already been lazily initialized for",
+    ],
+    title="An inner FSDP module was used before the whole model",
+    cause="The first FSDP module to run or be gathered takes itself for the root. A weight sync that gathers layer by "
+    "layer, or generate() on the unwrapped model, does that before the first forward pass.",
+    fixes=[
+        Fix("Upgrade the framework, or move from FSDP1 to FSDP2 (fsdp_version: 2).", "trainer"),
+        Fix("Run one forward pass through the wrapped model first, or summon_full_params on the root.", "trainer"),
+    ],
+    example="AssertionError: Non-root FSDP instance's `_is_root` should not have been set yet",
+    near_miss="FSDP is switching to use NO_SHARD since the world size is 1.",
+)
+
+mixed_parameters = message_rule(
+    "sharded-dtypes-mixed",
+    "FSDP or ZeRO-3 packs parameters together, and they differ in dtype or in being trained.",
+    source="PyTorch distributed/fsdp/_flat_param.py and _fully_shard/_fsdp_param_group.py; DeepSpeed "
+    "runtime/zero/partition_parameters.py",
+    messages=[
+        r"Must flatten tensors with uniform (?:dtype|`requires_grad`)|Cannot flatten integer dtype tensors",
+        r"FSDP expects uniform (?:original parameter|reduce) dtype",
+        r"all params in a coalesced bucket must have the same communication dtype",
+        r"(?P<vague>TypeError): output tensor must have the same type as input tensor",
+    ],
+    title="The parameters that are sharded together do not all have one dtype, or are not all trainable",
+    cause="FSDP and ZeRO-3 move a group of parameters as one flat tensor. PEFT keeps LoRA weights in float32 beside a "
+    "frozen bfloat16 base, and 4-bit weights are stored as integers.",
+    fixes=[
+        Fix("Cast the adapter to the base model's dtype (PEFT: autocast_adapter_dtype=False).", "trainer"),
+        Fix("For QLoRA, set bnb_4bit_quant_storage to the model's dtype.", "trainer"),
+        Fix("For frozen parameters under FSDP1, set use_orig_params=True, or wrap the adapters apart.", "trainer"),
+    ],
+    when=vague_only_in("/deepspeed/"),
+    example="ValueError: Must flatten tensors with uniform dtype but got torch.bfloat16 and torch.float32",
+    near_miss=traceback("TypeError: output tensor must have the same type as input tensor"),
+)
+
+no_such_layer = message_rule(
+    "fsdp-layer-class-unknown",
+    "FSDP's wrap policy names a layer class that the model does not have.",
+    source="Accelerate utils/fsdp_utils.py; transformers integrations/tpu.py",
+    messages=[r"Could not find the transformer layer class (?:to wrap|\S+) in the model"],
+    title="FSDP was told to wrap a layer class that is not in the model",
+    cause="The class comes from the FSDP config, or else from the model's _no_split_modules. The config was written "
+    "for another model, or that list names a part, such as a vision block, that was not loaded.",
+    fixes=[
+        Fix(
+            "Set fsdp_transformer_layer_cls_to_wrap (verl: fsdp_config.wrap_policy.transformer_layer_cls_to_wrap) to "
+            "this model's decoder layer, such as Qwen3DecoderLayer.",
+            "trainer",
+        )
+    ],
+    example="ValueError: Could not find the transformer layer class LlamaDecoderLayer in the model.",
+    near_miss="fsdp_transformer_layer_cls_to_wrap: LlamaDecoderLayer",
+)
+
+changed_in_place = message_rule(
+    "fsdp-parameter-replaced",
+    "A parameter was replaced or reshaped after FSDP had flattened it.",
+    source="PyTorch distributed/fsdp/_flat_param.py (_writeback_tensor)",
+    messages=[r"Cannot writeback when the (?:parameter|gradient) shape changes"],
+    title="A parameter changed shape under FSDP",
+    cause="With use_orig_params, FSDP1 copies each parameter back into its flat shard. Tied embeddings in different "
+    "FSDP units, a LoRA merge outside a gather, or a resize after wrapping leave one that no longer fits.",
+    fixes=[
+        Fix("Merge adapters only inside summon_full_params, and resize embeddings before wrapping.", "trainer"),
+        Fix("Keep tied weights in one FSDP unit, or use FSDP2 (fsdp_version: 2).", "trainer"),
+    ],
+    confidence="possible",
+    example="RuntimeError: Cannot writeback when the parameter shape changes",
+    near_miss="Resizing the embedding: the parameter shape changes from 32000 to 32008",
+)
+
+left_on_cpu = message_rule(
+    "fsdp-parameters-on-cpu",
+    "FSDP's parameters are not on the device that its offload setting implies.",
+    source="PyTorch distributed/fsdp/_runtime_utils.py, _flat_param.py and _fully_shard/_fsdp_param_group.py",
+    messages=[
+        r"An FSDP-managed module (?:unexpectedly has parameters|with parameter CPU offloading enabled has param)",
+        r"Expects tensor to be on the compute device|Expected `FlatParameter` to be on the compute device",
+        r"FSDP parameters should be materialized on CPU when enabling CPU offloading",
+    ],
+    title="FSDP's parameters are on another device than its offload setting expects",
+    cause="The model was moved to the CPU to make room for generation and not brought back, or it was moved to the GPU "
+    "although FSDP's own CPU offload is on.",
+    fixes=[
+        Fix("Load the model back onto the GPU before a forward pass, a weight sync or a save.", "trainer"),
+        Fix(
+            "Use one kind of offload only: FSDP's (fsdp_offload_params, offload_policy) or the framework's "
+            "(offload_model, param_offload).",
+            "trainer",
+        ),
+    ],
+    example="AssertionError: Expects tensor to be on the compute device cuda:1, was on cpu",
+    near_miss="The passed-in `module` is on CPU and will thus have FSDP's sharding initialization run on CPU",
+)
+
+mixed_tensors = general(
+    message_rule(
+        "dtensor-mixed",
+        "Code written for whole tensors met an FSDP2 shard, or the other way round.",
+        source="PyTorch distributed/tensor/_dispatch.py; TRL generation/vllm_generation.py",
+        messages=[
+            r"got mixed torch\.Tensor and DTensor",
+            r"'(?:Tensor|Parameter|Params4bit)' object has no attribute '(?:full_tensor|to_local|device_mesh|_spec)'",
+        ],
+        when=not_outlived,
+        title="Sharded DTensors and plain tensors were mixed",
+        cause="Under FSDP2 a parameter is a DTensor except inside its module's forward pass, while buffers and ignored "
+        "parameters stay plain, unsharded tensors. A weight sync, a LoRA merge, a fused loss or generate() on the "
+        "unwrapped model has assumed one kind.",
+        fixes=[
+            Fix("Call full_tensor() on every rank, and only where isinstance(param, DTensor).", "trainer"),
+            Fix("Run the model through its FSDP root, or call unshard() first; turn off a Liger loss.", "trainer"),
+            Fix("Upgrade the framework, PEFT and accelerate, or use ZeRO-3 or FSDP1.", "trainer"),
+        ],
+        confidence="possible",
+        example="AttributeError: 'Tensor' object has no attribute 'full_tensor'",
+        near_miss="AttributeError: 'Tensor' object has no attribute 'logits'",
+    )
+)
+
+on_meta = general(
+    message_rule(
+        "weights-on-meta",
+        "A parameter is on the meta device, where it has a shape and no values.",
+        source="PyTorch's meta kernels and distributed/fsdp/_fully_shard; Accelerate accelerator.py",
+        messages=[
+            r"Cannot copy out of meta tensor; no data|Error: Tensor\.item\(\) cannot be called on meta tensors",
+            r"FSDP parameters should be materialized from meta device",
+            r"Error: (?:Tensor on device \S+ is not on the expected device meta|Tensor on device meta is not on)",
+            r"Error: You can't save the model since some parameters are on the meta device",
+        ],
+        when=not_outlived,
+        title="Some of the model's weights were never loaded: they are on the meta device",
+        cause='Likeliest first: device_map="auto" offloaded layers that did not fit the GPU; the checkpoint lacks '
+        "those weights, such as a tied lm_head; only rank 0 loaded them, and they were used before FSDP shared them.",
+        fixes=[
+            Fix("Load without device_map and low_cpu_mem_usage, on a GPU with room for the model.", "both"),
+            Fix("Under FSDP, turn off fsdp_cpu_ram_efficient_loading, or set sync_module_states with it.", "trainer"),
+        ],
+        confidence="possible",
+        example="NotImplementedError: Cannot copy out of meta tensor; no data!",
+        near_miss="Some parameters are on the meta device because they were offloaded to the cpu.",
+    )
+)
+
+reentered = message_rule(
+    "fsdp-gather-nested",
+    "FSDP was asked to gather or run while it was in the middle of doing so.",
+    source="PyTorch distributed/fsdp/_common_utils.py and _unshard_param_utils.py",
+    messages=[
+        r"Error: expected to be in states \[.*TrainingState.* but current state is",
+        r"Cannot manually unshard parameters (?:during forward/backward|when already unsharding)",
+    ],
+    title="FSDP was entered again while it was gathering or running",
+    cause="summon_full_params was nested, or wraps a call to the FSDP model, or an earlier error left a forward pass "
+    "unfinished. A weight sync or a save then finds FSDP in the wrong state.",
+    fixes=[
+        Fix("Look for an earlier exception. Gather once, at the root, outside any forward pass.", "trainer"),
+        Fix("Upgrade the framework, or use FSDP2 (fsdp_version: 2).", "trainer"),
+    ],
+    confidence="possible",
+    example="AssertionError: Cannot manually unshard parameters when already unsharding parameters",
+    near_miss="FSDP current state is TrainingState.IDLE",
+)
+
+generation_refused = message_rule(
+    "fsdp-setup-refused",
+    "The framework or Accelerate does not support FSDP in the way that it is set up.",
+    source="Accelerate accelerator.py and utils/fsdp_utils.py; ms-swift rlhf_trainers/rollout_mixin.py",
+    messages=[
+        r"Error: FSDP1 is not supported\. Please use FSDP2",
+        r"Error: (?:Only one model is supported when using FSDP2|When using FSDP2, a model and optimizer must be)",
+        r"FSDP2 mapping failed \(missing|A parameter in the optimizer couldn't be switched to its sharded version",
+    ],
+    title="This trainer cannot prepare the model with the FSDP version that is configured",
+    cause="ms-swift's rollouts need FSDP2. Under FSDP2, Accelerate prepares one model together with its optimizer, and "
+    "must match every parameter, which a reference model or weights that are tied only in the config prevent.",
+    fixes=[
+        Fix("Set fsdp_version: 2, and upgrade the trainer, transformers and accelerate together.", "trainer"),
+        Fix("Make tie_word_embeddings agree with the checkpoint, or use DeepSpeed instead.", "trainer"),
+    ],
+    example="ValueError: Only one model is supported when using FSDP2",
+    near_miss="Using FSDP2 with one model",
+)

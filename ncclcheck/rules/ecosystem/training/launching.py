@@ -1,0 +1,46 @@
+"""A trainer that was started, or started again, in a way that Accelerate does not expect."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth, Scope
+from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_in
+from ncclcheck.rules.message import message_rule
+
+data_parallel = message_rule(
+    "trainer-used-data-parallel",
+    "One process saw several GPUs, so the trainer fell back to torch.nn.DataParallel, and that failed.",
+    source="PyTorch nn/parallel/parallel_apply.py; transformers trainer.py (_wrap_model)",
+    messages=[
+        r"Caught \w+ in replica \d+ on device \d",
+        r"(?P<vague>RuntimeError): chunk expects at least a 1-dimensional tensor",
+    ],
+    title="The trainer failed inside DataParallel, which it uses when one process sees several GPUs",
+    cause="It was started with plain `python`. DataParallel copies the model to every visible GPU, the server's too, "
+    "and does not work with quantised models or most RL trainers.",
+    fixes=[
+        Fix("Start it with `accelerate launch` or torchrun, one process for each training GPU.", "trainer"),
+        Fix("Or set CUDA_VISIBLE_DEVICES to a single GPU.", "trainer"),
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    when=vague_only_in(r"/parallel/data_parallel\.py"),
+    example="StopIteration: Caught StopIteration in replica 0 on device 0.",
+    near_miss="RuntimeError: chunk expects at least a 1-dimensional tensor",
+)
+
+state_reset = message_rule(
+    "accelerate-state-replaced",
+    "Accelerate's one shared state was reset or set up differently while a trainer depended on it.",
+    source="Accelerate state.py",
+    messages=[
+        r"`(?:Accelerator|Partial)State` object has no attribute `\w+`\. This happens if",
+        r"AcceleratorState has already been initialized and cannot be changed",
+    ],
+    title="Accelerate's state was set up twice in one process",
+    cause="Each new TrainingArguments or GRPOConfig resets it, and each Accelerator must agree with the first. Running "
+    "a notebook cell again, or building a second trainer, leaves the first one without it.",
+    fixes=[Fix("Restart the process, and create the config once, before the trainer that uses it.", "trainer")],
+    when=not_outlived,
+    example="AttributeError: `AcceleratorState` object has no attribute `distributed_type`. This happens if",
+    near_miss="AcceleratorState: Distributed environment: DEEPSPEED",
+)

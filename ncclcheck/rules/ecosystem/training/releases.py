@@ -1,0 +1,179 @@
+"""A training script, TRL and transformers whose versions do not go together."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth, Scope
+from ncclcheck.rules.log_helpers.everyday import could_be_in, ended_the_run, not_outlived
+from ncclcheck.rules.message import message_rule
+
+METHOD = r"(?:GRPO|RLOO|PPO|DPO|GKD|SFT)"
+TRAINER_HOOKS = (
+    "_get_train_sampler|get_batch_samples|compute_loss|training_step|log|_save_checkpoint|_maybe_log_save_evaluate"
+    "|create_model_card|_get_per_token_logps\\w*|create_optimizer"
+)
+MODEL_PARTS = (
+    "embed_tokens|layers|model|visual|vision_model|vision_tower|language_model|lm_head|rotary_emb|num_heads|hidden_size"
+    "|num_key_value_heads|get_rope_index|rope_deltas|_update_causal_mask|_flash_attn\\w+|is_causal|attention_type"
+)
+WRONG_CALL = r"(?:got an unexpected keyword|takes (?:from )?\d|missing \d+ required)"
+
+trl_differs = message_rule(
+    "trl-api-changed",
+    "The script or command uses a setting, class or subcommand that the installed TRL does not have.",
+    source="TRL trainer/grpo_config.py, __init__.py and its command line, from 0.14 on",
+    messages=[
+        r"error: argument \w+: invalid choice: '(?P<name>vllm-serve)'",
+        rf"{METHOD}(?:Config|Trainer)\.__init__\(\) got an unexpected keyword argument '(?P<name>\w+)'",
+        r"VLLMClient\.\w+\(\) got an unexpected keyword argument '(?P<name>\w+)'",
+        r"cannot import name '(?P<name>\w+)' from 'trl[\w.]*'(?:$| \(/|\.)",
+        r"No module named '(?P<name>trl\.[\w.]+)'(?:$|[^;])",
+    ],
+    title="The installed TRL has no {name}: it is older or newer than the code expects",
+    cause="TRL's names change between releases. Version 0.16 added vllm-serve in place of vllm_device, 0.18 added "
+    "vllm_mode, and later ones moved several trainers to trl.experimental.",
+    fixes=[
+        Fix("Upgrade TRL, or pin the TRL version that the script or framework was written for.", "both"),
+        Fix("Or rename or drop {name}, following the installed release's documentation.", "trainer"),
+    ],
+    when=not_outlived,
+    example="TypeError: GRPOConfig.__init__() got an unexpected keyword argument 'vllm_device'",
+    near_miss="TypeError: RewardConfig.__init__() got an unexpected keyword argument 'weight'",
+)
+
+transformers_differs = message_rule(
+    "trainer-transformers-clash",
+    "A trainer overrides or calls transformers' Trainer as another release defined it.",
+    source="transformers trainer.py and training_args.py; TRL trainer/grpo_trainer.py",
+    messages=[
+        rf"Trainer\.(?P<name>{TRAINER_HOOKS})\(\) {WRONG_CALL}",
+        r"\b(?:Trainer|TrainingArguments|Accelerator)\.\w+\(\) got an unexpected keyword argument '(?P<name>\w+)'",
+        r"'(?:TrainingArguments|Trainer|Accelerator)' (?:object )?has no attribute '(?P<name>\w+)'",
+        r"has no attribute '(?P<name>warnings_issued|current_gradient_accumulation_steps)'",
+        r"forward\(\) got an unexpected keyword argument '(?P<name>(?:num_)?logits_to_keep|num_items_in_batch)'",
+    ],
+    title="The trainer's code and the installed transformers disagree about {name}",
+    cause="TRL and the trainers copied from it depend on the internals of transformers' Trainer and of accelerate, "
+    "whose arguments change between versions.",
+    fixes=[
+        Fix("Upgrade TRL, transformers and accelerate together.", "trainer"),
+        Fix("For a copied or subclassed trainer, pin the transformers and TRL that its project lists.", "trainer"),
+    ],
+    when=not_outlived,
+    confidence="possible",
+    example="TypeError: GRPOTrainer._get_train_sampler() takes 1 positional argument but 2 were given",
+    near_miss="TypeError: Scorer.log() takes 1 positional argument but 2 were given",
+)
+
+optional_import = message_rule(
+    "trl-imports-absent-package",
+    "TRL imports an optional package that is not installed, because it misreads transformers' check for it.",
+    source="Unsloth import_fixes.py (fix_trl_vllm_ascend); modelscope/ms-swift pull request 8280",
+    messages=[r"No module named '(?P<name>vllm_ascend|llm_blender|mergekit|weave)'"],
+    title="TRL seems to import {name} only because transformers is too new for it",
+    cause="In transformers 5 the check for an optional package returns a pair, which TRL up to 0.28 takes for yes. It "
+    "then imports packages that the job does not need.",
+    fixes=[
+        Fix("Upgrade TRL, or pin transformers below 5.", "both"),
+        Fix("Install {name} only if the job really uses it.", "both"),
+    ],
+    confidence="possible",
+    when=lambda facts, hit: ended_the_run(facts, hit) and could_be_in(facts, hit, "/trl/"),
+    example="ModuleNotFoundError: No module named 'vllm_ascend'",
+    near_miss="ModuleNotFoundError: No module named 'vllm_plugin'",
+)
+
+requirement = message_rule(
+    "framework-needs-version",
+    "A framework checked the version of a package that it needs, and stopped.",
+    source="TRL trainer/grpo_trainer.py; ms-swift arguments/rlhf_args.py; Unsloth models/loader.py; verl "
+    "third_party/vllm/__init__.py; OpenRLHF trainer/ray/vllm_engine.py; SkyRL's vLLM engine",
+    messages=[
+        r"Error: (?P<package>vLLM) >= [\d.]+ is required to use",
+        r"Error: .*(?:requires|only works on|needs) (?P<package>transformers|trl|deepspeed)"
+        r" ?(?:>=|version \d)",
+        r"Error: .*Please (?:upgrade|update|downgrade)(?: your)? '?(?P<package>vLLM|vllm|trl|liger-kernel|unsloth_zoo"
+        r"|datasets|DeepSpeed)\b",
+        r"Error: (?:Your current version of `(?P<package>trl)` is outdated)",
+        r"Error: the version of (?P<package>vLLM) is too old",
+        r"Unsloth: vLLM with version \S+ does not yet support (?P<package>transformers)",
+        r"Error: (?P<package>(?i:vllm)) version \S+ (?:not supported|support has been removed)",
+        r"(?:OpenRLHF|SkyRL-Train) only supports (?P<package>(?i:vllm)) >",
+        r"\w+ (?P<package>VLLM) version must be greater than",
+        r"Error: (?P<package>vLLM|sglang) ?>=? ?[\d.]+ is required for",
+        r"For multi-node MP Executor, either .* upgrade (?P<package>vLLM) to",
+    ],
+    title="The installed {package} is not a version that this code accepts",
+    cause="The framework checks it before it uses a feature or a model, and its message gives the version "
+    "needed. A version of None means that it is not installed.",
+    fixes=[
+        Fix("Upgrade or downgrade {package} to that version, in the environment that the job runs in.", "both"),
+        Fix("If vLLM or the framework pins another, upgrade them too, or turn the feature off.", "both"),
+    ],
+    when=not_outlived,
+    scope=Scope.GENERAL,
+    example="RuntimeError: Unsloth: Gemma 3 only works on transformers >= 4.50.0.",
+    near_miss="UserWarning: This feature requires transformers>=4.50, and is turned off.",
+)
+
+framework_attribute = message_rule(
+    "framework-attribute-missing",
+    "A trainer or rollout class lacks an attribute that code written for another release of it expects.",
+    source="TRL trainer/grpo_trainer.py; verl workers/rollout",
+    messages=[
+        r"AttributeError: '(?P<owner>\w*(?:GRPO|RLOO|PPO|DPO)\w*(?:Trainer|Config)|\w+Rollout"
+        r"|VLLM(?:Client|Generation))' object has no attribute '(?P<name>\w+)'"
+    ],
+    title="{owner} has no {name}: the code may expect another release of the framework",
+    cause="Likeliest first: a subclass or a patch was written for another release; {name} exists only in another mode, "
+    "such as colocated or asynchronous generation, or only on the main process, as the server's client does.",
+    fixes=[
+        Fix("Install the TRL or verl release that this code pins, or upgrade both together.", "trainer"),
+        Fix("Check that the generation mode (vllm_mode, rollout.mode) is one that this code supports.", "trainer"),
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    when=not_outlived,
+    example="AttributeError: 'MyGRPOTrainer' object has no attribute 'sampling_params'",
+    near_miss="AttributeError: 'Scorer' object has no attribute 'sampling_params'",
+)
+
+model_internals = message_rule(
+    "model-internals-moved",
+    "The training code reaches into a model for a part that this transformers keeps elsewhere.",
+    source="The layout of transformers' models from release to release. Not checked against the source.",
+    messages=[
+        r"AttributeError: '(?P<owner>\w+(?:ForCausalLM|ForConditionalGeneration|Model|Attention\d?|DecoderLayer))' "
+        rf"object has no attribute '(?P<name>{MODEL_PARTS})'"
+    ],
+    title="{owner} has no {name}: the code seems written for another transformers version or model",
+    cause="Trainers and kernel patches reach into the model by name. transformers has rewritten its attention "
+    "classes, and has moved the parts of multimodal models more than once.",
+    fixes=[
+        Fix("Pin the transformers version that the training code lists, or upgrade that code and Liger.", "trainer"),
+        Fix("Check that the code supports this model's architecture.", "trainer"),
+    ],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    when=not_outlived,
+    example="AttributeError: 'Qwen2VLModel' object has no attribute 'embed_tokens'",
+    near_miss="AttributeError: 'RewardModel' object has no attribute 'score_batch'",
+)
+
+extra_missing = message_rule(
+    "trainer-extra-missing",
+    "A feature that is turned on needs a package that is not installed.",
+    source="TRL trainer/grpo_trainer.py; Accelerate accelerator.py and state.py; Unsloth __init__.py",
+    messages=[
+        r"ImportError: (?P<package>DeepSpeed|PEFT|Liger|LMDeploy|trl) is (?:not (?:installed|available)|required)",
+        r"ImportError: You passed `peft_config` but the `(?P<package>peft)` library is not installed",
+        r"ImportError: .*Please install (?P<package>unsloth_zoo|Unsloth) via",
+        r"ImportError: .* requires the (?P<package>[\w-]+) library",
+    ],
+    title="{package} is needed, and is not installed in this environment",
+    cause="It is an optional dependency, which one of the job's settings calls for.",
+    fixes=[Fix("Install {package} with the job's own Python, on every node, or turn that setting off.", "trainer")],
+    when=not_outlived,
+    example="ImportError: DeepSpeed is not installed => run `pip install deepspeed` or build it from source.",
+    near_miss="WARNING DeepSpeed is not installed, so ZeRO is not available",
+)

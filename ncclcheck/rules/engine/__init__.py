@@ -1,1 +1,0 @@
-"""The inference engine itself, vLLM or SGLang, as its logs show it."""

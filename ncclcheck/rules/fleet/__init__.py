@@ -1,1 +1,0 @@
-"""Machines compared with each other."""

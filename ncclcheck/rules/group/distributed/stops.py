@@ -1,0 +1,132 @@
+"""Where a hung run's last line leaves it, and what usually stops a run there."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.group.distributed.watchdog import TRANSPORT
+from ncclcheck.rules.log_helpers.advice import LOOK_AT_IT_LIVE, NCCL_DEBUG
+
+REHEARSE = Fix("Run `ncclcheck repro --find-fix`, which rehearses the weight sync alone and tries settings.", "both")
+TRY_WITHOUT_P2P = Fix(
+    "To test for broken P2P, run once without it. If that works, have ACS or the IOMMU turned off on the host.",
+    "both",
+    env={"NCCL_P2P_DISABLE": "1"},
+    cost="slower transfers",
+)
+BOTH_SIDES = Fix(
+    "Read the server's log at the same moment. Check that the group port is reachable, that the world size is the "
+    "workers + 1, and that the two sides have different GPUs and the same NCCL settings.",
+    "both",
+)
+BETWEEN_NODES = (
+    "The group spans nodes. Likeliest first: the wrong network interface or a firewall; InfiniBand or RoCE adapters "
+    "that cannot reach each other; nodes that differ in their NCCL version, plugin or settings."
+)
+# Each entry: a pattern for a last line, where that leaves the run, what usually stops it there, and the fixes.
+STOPS: list[tuple[str, str, str, list[Fix]]] = [
+    (
+        r"No available shared memory broadcast block",
+        "while vLLM's engine was waiting for its workers",
+        "A worker is still compiling or loading, or is stuck in a collective. This is not about /dev/shm's size.",
+        [LOOK_AT_IT_LIVE, Fix("To rule out compilation and CUDA graphs, run with --enforce-eager.", "server")],
+    ),
+    (
+        r"(?i)init_communicator|init_weight|weight.?(?:sync|update|transfer)|update_(?:named_param|weight)",
+        "in the weight sync",
+        "One side waits for the other: a worker failed or never joined, the two disagree on the group, or the server "
+        "still holds an earlier trainer's group and needs a restart.",
+        [BOTH_SIDES, REHEARSE, NCCL_DEBUG],
+    ),
+    (
+        r"to perform barrier as devices used by this process are currently unknown|Guessing device ID",
+        "in its first barrier",
+        "Likeliest first: torch guessed the wrong GPU for a rank; the path between the GPUs does not work.",
+        [
+            Fix("Call torch.cuda.set_device(LOCAL_RANK) first, or pass device_id to init_process_group.", "both"),
+            TRY_WITHOUT_P2P,
+            TRANSPORT,
+        ],
+    ),
+    (
+        r"NCCL (?:INFO|CALL|version)|is using nccl==|Found nccl from library|^# +(?:Rank +\d|size |\(B\))|pynccl"
+        r"|All distributed processes registered|GPU P2P access cache|:(?:barrier|_verify_param\w+)\b",
+        "while NCCL was starting or in its first transfer",
+        "Likeliest first: a P2P path that the driver offers but that does not work (ACS or the IOMMU), the wrong "
+        "network interface (NCCL_SOCKET_IFNAME), and a rank that never joined.",
+        [TRANSPORT, TRY_WITHOUT_P2P, LOOK_AT_IT_LIVE],
+    ),
+    (
+        r"hostname of the client socket cannot be retrieved",
+        "at the rendezvous, in a reverse lookup",
+        "torch's store looks up the name of each rank that connects, and waits long where DNS does not answer.",
+        [Fix("Put every node's name and address in /etc/hosts, and check MASTER_ADDR.", "container"), LOOK_AT_IT_LIVE],
+    ),
+    (
+        r"(?i)init_process_group|initializing.*(?:distributed|TorchBackend)|rendezvous|\[c10d\]|distributed_init_method",
+        "at the rendezvous",
+        "The ranks that came wait for the rest: fewer were started than the world size, or the store is unreachable.",
+        [Fix("Check MASTER_ADDR, the port, each node's rank and the world size.", "both"), LOOK_AT_IT_LIVE],
+    ),
+    (
+        r"(?i)placement group|No available node types|cannot be scheduled|Started a local Ray|Connected to Ray cluster",
+        "while Ray was placing its workers",
+        "Ray waits for ever when a job asks for more GPUs or CPUs than are free.",
+        [Fix("Compare the demands in `ray status` with what the cluster has, and ask for no more.", "both")],
+    ),
+    (
+        r"Detected kernel version \S+ which is below the recommended minimum",
+        "after accelerate's warning of an old kernel",
+        "Likeliest first: the first transfer between GPUs hangs (P2P); a Linux kernel before 5.5 does.",
+        [TRY_WITHOUT_P2P, TRANSPORT, Fix("Move to a host with a newer kernel.", "host")],
+    ),
+    (
+        r"\b0%\|.*\| 0/\d",
+        "in its first step",
+        "Likeliest first: the first transfer between GPUs hangs (P2P, or the network between nodes); the ranks make "
+        "different calls; a data loader's worker is stuck.",
+        [TRY_WITHOUT_P2P, TRANSPORT, LOOK_AT_IT_LIVE],
+    ),
+    (
+        r"Invalidate trace cache @ step",
+        "after ZeRO-3 met another order of modules than before",
+        "ZeRO-3 gathers each module as it runs, so ranks that run different ones wait for each other. MoE experts, a "
+        "batch without images and generations of different lengths do that.",
+        [
+            Fix("Make MoE blocks leaf modules (set_z3_leaf_modules), and generate with synced_gpus=True.", "trainer"),
+            Fix("Or use ZeRO-2.", "trainer", cost="more GPU memory"),
+            LOOK_AT_IT_LIVE,
+        ],
+    ),
+    (
+        r"Saving model checkpoint|Saving (?:the )?checkpoint|[Ss]aving model to|\[Torch\] Saving",
+        "while saving a checkpoint",
+        "Under FSDP and ZeRO a save is a collective, and hangs when only one rank calls it. Or the disk is slow.",
+        [Fix("Call the save on every rank, outside any `if rank == 0`.", "trainer"), LOOK_AT_IT_LIVE],
+    ),
+    (
+        r"(?i)captur\w+ (?:cuda ?graph|the model|batches)|cuda graph addresses",
+        "while the engine was capturing CUDA graphs",
+        "With several GPUs that is the first use of the engine's own all-reduce, which hangs where P2P is broken.",
+        [
+            Fix("Run with --disable-custom-all-reduce, and if that is not enough with --enforce-eager.", "server"),
+            TRY_WITHOUT_P2P,
+            LOOK_AT_IT_LIVE,
+        ],
+    ),
+    (
+        r"Do you wish to run the custom code|'s password:|continue connecting \(yes/no",
+        "at a question that nobody answers",
+        "A process waits for input, and the other ranks wait for it.",
+        [Fix("Answer beforehand: pass trust_remote_code, or set up SSH keys.", "both")],
+    ),
+    (
+        r"filelock/|still waiting to acquire lock",
+        "while waiting for a file lock",
+        "Another process holds it, or the cache is on a network file system whose locks do not work.",
+        [Fix("End leftover processes, delete the .lock file, and put HF_HOME on a local disk.", "both")],
+    ),
+    (
+        r"torch_extensions|extension module|file_baton",
+        "while loading a compiled extension",
+        "A build that was interrupted leaves a lock file, and every later run waits for it.",
+        [Fix("Delete ~/.cache/torch_extensions, and run again.", "both"), LOOK_AT_IT_LIVE],
+    ),
+]

@@ -1,0 +1,263 @@
+"""torch's NCCL watchdog. The ranks that report a timeout are those that waited, so the culprit is inferred."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ncclcheck.model.logs import Hit, Logs, Signature
+from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.rules.base import Depth, Scope, rule
+from ncclcheck.rules.log_helpers.advice import LOOK_AT_IT_LIVE
+from ncclcheck.rules.log_helpers.declaring import on_logs
+from ncclcheck.rules.log_helpers.names import rank_names, side_of
+from ncclcheck.rules.message import quotes
+
+SOURCE = "PyTorch torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp."
+TIMEOUT = Signature(
+    "watchdog-timeout/timeout",
+    r"(?:\[Rank (?P<rank>\d{1,7})\] )?Watchdog caught collective operation timeout(?:: WorkNCCL\("
+    r"(?:SeqNum=(?P<sequence>\d{1,18}), )?OpType=(?P<operation>\w+)(?:, NumelIn=(?P<size>\d+))?)?",
+)
+STATUS = Signature(
+    "watchdog-timeout/status",
+    r"\[PG (?:ID )?(?P<group>\d+)[^\]]*?Rank (?P<rank>\d{1,7})\].*[Ll]ast enqueued (?:NCCL )?work: "
+    r"(?P<enqueued>-?\d{1,18}), last completed (?:NCCL )?work: (?P<completed>-?\d{1,18})",
+)
+# Where ranks abort together, this line is parted from its what(). Declaring it keeps it from counting as a failure.
+ABORT = Signature("watchdog-timeout/abort", r"^terminate called after throwing an instance of 'c10::DistBackendError'")
+SAME_SIZE_EVERYWHERE = ("ALLREDUCE", "BROADCAST", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
+PREPARING = r"examples/s|^(?:Map|Filter|Generating|Tokeniz|Packing|Download|Fetching|Loading)|Running tokenizer"
+FIRST_CALLS = ("1", "2")
+POINT_TO_POINT = ("SEND", "RECV", "COALESCED")
+# By a pattern for the operation and its number of elements: who makes such a call.
+CALLERS = {
+    r"ALLREDUCE 1$|BARRIER": "So small a call is a barrier or a metric: a rank may have been saving or evaluating.",
+    r"_ALLGATHER_BASE|_REDUCE_SCATTER_BASE": "FSDP and ZeRO-3 make this call for each module, so all ranks must run "
+    "the same ones equally often. MoE experts, an image encoder and generate() often break that.",
+    r"BROADCAST": "Ranks wait in this call while the main process generates, scores or sends weights.",
+    r"ALLTOALL": "Expert and sequence parallelism make this call.",
+    r"SEND|RECV|COALESCED": "Pipeline stages make this call, and a stage that fails stops its neighbours.",
+}
+
+SAME_CALLS = Fix(
+    "Make every rank run the same collectives in the same order: the same number of batches, no skipped step, and no "
+    "gather, save or logging call on only some ranks.",
+    "trainer",
+)
+LONGER = Fix(
+    "If a rank works alone for long (generation, rewards, a checkpoint, dataset preparation), raise the timeout: "
+    "ddp_timeout in TRL and transformers, nccl_timeout in verl, or timeout= in init_process_group.",
+    "trainer",
+)
+RECORD = Fix(
+    "Run again with the flight recorder, and give explain its dumps: they show which rank fell behind.",
+    "both",
+    env={"TORCH_NCCL_TRACE_BUFFER_SIZE": "2000", "TORCH_NCCL_DUMP_ON_TIMEOUT": "1"},
+)
+TRANSPORT = Fix(
+    "Run `ncclcheck doctor`: it tests each GPU pair, and tries NCCL_P2P_DISABLE=1 and other settings where P2P is "
+    "broken by ACS or the IOMMU. Across nodes, check NCCL_SOCKET_IFNAME.",
+    "both",
+)
+
+
+@dataclass
+class _Reading:
+    title: str
+    cause: str
+    fixes: list[Fix]
+    ranks: list[int] = field(default_factory=list)
+    shown: list[Hit] = field(default_factory=list)
+    sure: bool = False
+
+
+def _rank(logs: Logs, hit: Hit) -> int | None:
+    """The global rank where a prefix gives it. The message has the rank within its group."""
+    process = logs.process(hit)
+    if process.rank is not None and not process.rank_inferred:
+        return process.rank
+    return int(hit.values["rank"]) if "rank" in hit.values else process.rank
+
+
+def _ranks(logs: Logs, hits: list[Hit]) -> list[int]:
+    return sorted({rank for hit in hits if (rank := _rank(logs, hit)) is not None})
+
+
+def _call(hit: Hit) -> str:
+    number = f" number {hit.values['sequence']}" if "sequence" in hit.values else ""
+    return hit.values.get("operation", "a collective").strip("_") + number
+
+
+def _caller(hits: list[Hit]) -> str:
+    """A sentence to add to a cause, or nothing."""
+    call = f"{hits[0].values.get('operation')} {hits[0].values.get('size')}" if hits else ""
+    return next((f" {caller}" for pattern, caller in CALLERS.items() if re.match(pattern, call)), "")
+
+
+def _in_one_group(logs: Logs, hits: list[Hit]) -> bool:
+    """Subgroups count apart and can share a number. Their members show it by a group rank that is not their own."""
+    return all(int(hit.values["rank"]) == _rank(logs, hit) for hit in hits if "rank" in hit.values)
+
+
+def _behind(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _Reading | None:
+    if any(hit.values.get("operation") in POINT_TO_POINT for hit in timeouts):
+        return None
+    groups: dict[str, list[Hit]] = {}
+    for hit in statuses:
+        groups.setdefault(hit.values["group"], []).append(hit)
+    for hits in groups.values():
+        waiting = [hit for hit in hits if int(hit.values["enqueued"]) > int(hit.values["completed"])]
+        if not waiting or not _in_one_group(logs, hits):
+            continue
+        awaited = min(max(int(hit.values["completed"]), 0) for hit in waiting) + 1
+        if late := [hit for hit in hits if int(hit.values["enqueued"]) < awaited]:
+            ranks = _ranks(logs, late)
+            return _Reading(
+                f"{rank_names(ranks).capitalize()} never started collective {awaited}, so the others timed out in it",
+                "It is behind in its sequence numbers and has nothing pending in this group: it was stuck or busy "
+                "elsewhere, or the ranks are out of step, as with uneven data. The timeout is only the consequence.",
+                [SAME_CALLS, LONGER, LOOK_AT_IT_LIVE],
+                ranks,
+                [late[0], waiting[0]],
+                sure=True,
+            )
+    return None
+
+
+def _in_other_calls(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _Reading | None:
+    def call(hit: Hit) -> tuple[str, ...]:
+        operation = hit.values["operation"]
+        size = hit.values.get("size", "") if operation in SAME_SIZE_EVERYWHERE else ""
+        return hit.values.get("sequence", ""), operation, size
+
+    by_rank: dict[int | None, Hit] = {}
+    for hit in timeouts:
+        if hit.values.get("operation") not in (None, *POINT_TO_POINT):
+            by_rank.setdefault(_rank(logs, hit), hit)
+    hits = list(by_rank.values())
+    counts = Counter(sorted(map(call, hits))).most_common()
+    if len(counts) < 2 or not _in_one_group(logs, hits):
+        return None
+    usual = next(hit for hit in hits if call(hit) == counts[0][0])
+    odd = [hit for hit in hits if call(hit) != counts[0][0]]
+    ranks = _ranks(logs, odd) if counts[0][1] > counts[1][1] else []
+    other = _call(odd[0]) if _call(odd[0]) != _call(usual) else "the same call with another size"
+    culprits = rank_names(ranks).capitalize() if ranks else "Some ranks"
+    return _Reading(
+        f"The ranks timed out in different collectives: {_call(usual)} against {other}",
+        f"{culprits} made another call than the rest, so the ranks are out of "
+        "step (a desync). Uneven data does that, as does a branch, expert or modality that only some ranks take.",
+        [SAME_CALLS, RECORD],
+        ranks,
+        [odd[0], usual],
+        sure=len({key[0] for key, _ in counts}) == 1 and len({hit.values["group"] for hit in statuses}) <= 1,
+    )
+
+
+def _still_preparing(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _Reading | None:
+    sources = {hit.place.source for hit in timeouts}
+    bars = [source.last_progress.text for source in logs.sources if source.name in sources and source.last_progress]
+    if not any(re.search(PREPARING, bar) and "100%" not in bar for bar in bars):
+        return None
+    return _Reading(
+        "The ranks timed out while one was still preparing the data or loading the model",
+        "The last progress bar had not finished. One rank does that work, and the others wait at a barrier.",
+        [
+            LONGER,
+            Fix("Or download and tokenise before the launch, or with more workers (dataset_num_proc).", "trainer"),
+        ],
+    )
+
+
+def _known_size(logs: Logs, hits: list[Hit]) -> int:
+    """How many ranks the job that timed out has, as far as the logs show them."""
+    sources = {hit.place.source for hit in hits}
+    sides = {logs.process(hit).side for hit in hits} - {None}
+    keys = {each.key for each in logs.processes if each.source in sources or each.side in sides}
+    ranks = {logs.process(key).rank for key in keys} | {end.rank for end in logs.exits if end.place.source in sources}
+    return 1 + max(rank for rank in (*ranks, *_ranks(logs, hits), 0) if rank is not None)
+
+
+def _absent(logs: Logs, timeouts: list[Hit], statuses: list[Hit]) -> _Reading | None:
+    pending = [hit for hit in statuses if hit.values["enqueued"] != hit.values["completed"]]
+    hits = [*timeouts, *pending]
+    waiting = _ranks(logs, hits)
+    is_partial = any(name in logs.omitted for name in (TIMEOUT.name, STATUS.name))
+    stands_for_others = any(hit.count > 1 and logs.process(hit).label for hit in hits)
+    if not waiting or is_partial or stands_for_others or not _in_one_group(logs, hits):
+        return None
+    if (size := _known_size(logs, hits)) > 2 * len(waiting):
+        return None
+    absent = sorted(set(range(size)) - set(waiting))
+    is_first = any(hit.values.get("sequence") in FIRST_CALLS for hit in timeouts)
+    # The first rank to time out brings the job down, often before all the others have spoken.
+    stands_out = len(absent) == 1 < len(waiting) if is_first else bool(absent)
+    if not stands_out:
+        return None
+    return _Reading(
+        f"{rank_names(absent).capitalize()} did not report the timeout of {_call(hits[0])}, and may have caused it",
+        f"The watchdog fired on {rank_names(waiting)}, which only waited. A rank that reports none probably never "
+        "made the call: it ran out of data (uneven batches), was busy or stuck alone, or had died. Its lines may also "
+        f"just be missing from these logs.{_caller(timeouts)}",
+        [LONGER, TRANSPORT, SAME_CALLS] if is_first else [SAME_CALLS, LONGER, RECORD],
+        absent,
+    )
+
+
+def _undecided(timeouts: list[Hit]) -> _Reading:
+    if any(hit.values.get("sequence") in FIRST_CALLS for hit in timeouts):
+        return _Reading(
+            f"The group's first collectives timed out, at {_call(timeouts[0])}",
+            "Little or nothing had crossed this group yet. Either the path between the GPUs does not work (P2P, or "
+            "the network between nodes), or a rank was still loading or preparing data when the time ran out.",
+            [TRANSPORT, LONGER, RECORD],
+        )
+    return _Reading(
+        f"The NCCL watchdog timed out in {_call(timeouts[0]) if timeouts else 'a collective'}",
+        "These lines do not show which rank held the others up. Likeliest first: a rank that was slow, stuck or out "
+        f"of step (uneven data), a rank that died on another node, and a failing link or P2P path.{_caller(timeouts)}",
+        [RECORD, SAME_CALLS, LONGER],
+    )
+
+
+def _example(rank: int) -> str:
+    return (
+        f"[rank{rank}]:[E501 10:00:00.000 ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught collective operation "
+        "timeout: WorkNCCL(SeqNum=77, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600020 "
+        "milliseconds before timing out.\n"
+    )
+
+
+@rule(
+    "watchdog-timeout",
+    source=SOURCE,
+    depth=Depth.WAITING,
+    scope=Scope.GENERAL,
+    signatures=(TIMEOUT, STATUS, ABORT),
+    example=_example(0) + _example(2),
+    near_miss="[rank0]:[I501 10:00:00.000 ProcessGroupNCCL.cpp:905] [PG ID 0 Rank 0] TIMEOUT(ms): 600000\n",
+)
+@on_logs
+def watchdog_timeout(logs: Logs) -> Iterator[Finding]:
+    """A collective did not finish within torch's timeout.
+
+    It names the rank that is behind in its sequence numbers, is in another call, or is absent from the timeout.
+    """
+    timeouts = [hit for hit in logs.found(TIMEOUT) if not logs.harmless(hit)]
+    statuses = [hit for hit in logs.found(STATUS) if not logs.harmless(hit)]
+    if not timeouts and not any(re.search(r"Timeout at|due to a collective timeout", h.place.text) for h in statuses):
+        return
+    readings = (read(logs, timeouts, statuses) for read in (_behind, _in_other_calls, _still_preparing, _absent))
+    reading = next(filter(None, readings), None) or _undecided(timeouts)
+    if side_of(logs, timeouts) == "server":
+        reading.fixes = [LOOK_AT_IT_LIVE, TRANSPORT, RECORD]
+    yield Finding(
+        severity="error",
+        confidence="likely" if reading.sure else "possible",
+        title=reading.title,
+        cause=reading.cause,
+        ranks=reading.ranks,
+        evidence=[quote(hit.place) for hit in reading.shown] or quotes([*timeouts[:1], *statuses[:1]]),
+        fixes=reading.fixes,
+    )

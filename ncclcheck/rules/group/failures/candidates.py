@@ -1,0 +1,108 @@
+"""The usual causes of NCCL's and CUDA's general errors, for logs that say no more."""
+
+import re
+
+from ncclcheck.model.logs import Logs
+from ncclcheck.model.report import Fix
+from ncclcheck.model.versions import within
+from ncclcheck.rules.group.nccl import advice
+
+Suspects = tuple[str, list[Fix]]
+
+FREE_MEMORY = Fix("Leave more GPU memory free: a smaller batch or gpu_memory_utilization, and no leftovers.", "both")
+OWN_GPU = Fix("Start no more ranks than GPUs, and call torch.cuda.set_device(LOCAL_RANK) first in each.", "both")
+# Each entry: a pattern for the message, its causes, and their fixes.
+NCCL_CODES = [
+    (
+        r"(?i)unhandled ?cuda ?error",
+        "a full GPU, two sides that differ in NCCL_CUMEM_ENABLE, a P2P path that does not work, and an NCCL built for "
+        "a newer CUDA than the driver's",
+        [FREE_MEMORY],
+    ),
+    (
+        r"(?i)system ?error",
+        "a small /dev/shm (Docker's --shm-size), the wrong network interface (containers on several nodes need "
+        "--network=host), InfiniBand that is present but unusable (try NCCL_IB_DISABLE=1), and a peer that died",
+        [advice.LARGER_SHM, advice.NAME_INTERFACE],
+    ),
+    (r"(?i)invalid ?usage", "two ranks on one GPU, and different NCCL versions", [OWN_GPU]),
+    (
+        r"(?i)internal ?error",
+        "an NCCL_SOCKET_IFNAME that names no interface or the wrong one, and ranks whose settings or NCCL versions "
+        "differ",
+        [advice.NAME_INTERFACE],
+    ),
+]
+CUDA_CODES = [
+    (
+        r"CU(?:BLAS|DNN)_STATUS_(?:NOT_INITIALIZED|INTERNAL_ERROR)",
+        "Likeliest first: the GPU had no memory left for the library's workspace; an earlier kernel failed on an "
+        "index; another copy of the library is on LD_LIBRARY_PATH.",
+        [FREE_MEMORY],
+    ),
+    (
+        r"CUBLAS_STATUS_(?:INVALID_VALUE|NOT_SUPPORTED|EXECUTION_FAILED)",
+        "Likeliest first: another cuBLAS than torch's own was loaded; an earlier kernel failed on an index; the GPU "
+        "lacks this dtype.",
+        [Fix("Try with only torch's own CUDA libraries.", "both", {"LD_LIBRARY_PATH": None})],
+    ),
+    (
+        r"error: invalid resource handle",
+        "Likeliest first: a stream or an event of another GPU was used; a CUDA IPC handle could not be opened, as "
+        "under WSL, which then needs a weight sync without IPC.",
+        [OWN_GPU],
+    ),
+    (
+        r"error: invalid argument",
+        "Likeliest first: memory was used while it was asleep or offloaded; a tensor in an expandable segment was "
+        "shared by CUDA IPC; host memory could not be pinned; a kernel's launch was too large.",
+        [Fix("Try without sleep or offload, and without expandable segments.", "both")],
+    ),
+    (
+        r"device kernel image is invalid",
+        "Likeliest first: the kernel was built with a newer major CUDA version than the driver's; its file is damaged.",
+        [Fix("Install builds for the CUDA version that nvidia-smi shows, or upgrade the driver.", "both")],
+    ),
+    (
+        r"error: operation not supported",
+        "Likeliest first: a vGPU, MIG instance or WSL lacks the virtual-memory calls that expandable segments and "
+        "sleep mode use; CUDA IPC or pinned memory is not offered here.",
+        [Fix("Try without expandable segments and sleep mode, or rent a whole GPU.", "both")],
+    ),
+    (
+        r"error: (?:driver shutting down|context is destroyed|invalid device context)",
+        "CUDA was used while the process was exiting after an earlier error, or from a thread with no device.",
+        [OWN_GPU],
+    ),
+    (
+        r"error: initialization error",
+        "Likeliest first: this process was forked after its parent had started CUDA; the driver is in a bad state.",
+        [Fix("Use the spawn start method (VLLM_WORKER_MULTIPROC_METHOD=spawn), or num_workers=0.", "both")],
+    ),
+    (
+        r"(?:error: |')(?:unknown error|the launch timed out|device not ready)",
+        "Likeliest first: the GPU or its driver failed; it also drives a display, or runs under WSL.",
+        [Fix("Look for Xid errors in the kernel log.", "host", command="sudo dmesg | grep -i xid")],
+    ),
+]
+
+
+def suspects_of_nccl(logs: Logs, message: str) -> Suspects:
+    seen = logs.version("nccl")
+    version = seen.value if seen else None
+    for pattern, causes, fixes in NCCL_CODES:
+        if not re.search(pattern, message):
+            continue
+        if "cuda" in pattern and within(version, "2.25", "2.26") and not logs.gpus:
+            return f"Usual causes: this release on RTX 50 cards, {causes}.", [advice.UPGRADE_NCCL, *fixes]
+        if "internal" in pattern and within(version, "2.18", "2.19"):
+            return f"2.18 also gives this code for other errors. Usual causes: {causes}.", [advice.UPGRADE_NCCL, *fixes]
+        return f"Usual causes: {causes}.", fixes
+    return "", []
+
+
+def suspects_of_cuda(message: str) -> Suspects:
+    for pattern, causes, fixes in CUDA_CODES:
+        if re.search(pattern, message):
+            return causes, fixes
+    return "Kernels run asynchronously, so the call that reports an error is often not the one that caused it.", []

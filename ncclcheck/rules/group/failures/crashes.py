@@ -1,0 +1,147 @@
+"""Crashes in native code, and what the stack or the GPU says of them."""
+
+import re
+from collections.abc import Iterator
+
+from ncclcheck.model.logs import Exit, Hit, Logs, Signature
+from ncclcheck.model.report import Confidence, Finding, Fix
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
+from ncclcheck.rules.group.failures.signals import TORCHRUN, first_ends, torchrun_failed, victim
+from ncclcheck.rules.log_helpers.advice import NCCL_DEBUG
+from ncclcheck.rules.log_helpers.declaring import on_logs
+from ncclcheck.rules.log_helpers.names import side_of
+from ncclcheck.rules.log_helpers.outcome import near_the_end
+from ncclcheck.rules.message import message_rule, quotes
+from ncclcheck.rules.on_view import ranks_of
+
+# A frame as gdb, UCX, Open MPI, Ray and vLLM print it.
+NATIVE_FRAME = Signature(
+    "native-crash/frame",
+    r'(?:segfault at |^#?\d+ +0x[0-9a-f]+ |\[ ?\d+\] /|^(?:PC: )?@ +0x|^File "[^"]+", line \d+, in ).{0,200}?'
+    r"(?:(?P<plugin>libnccl-net|libfabric|nccl_net_ofi|libibverbs|libmlx5)"
+    r"|(?P<ucx>\b(?:uc[cpt]_[a-z]|libuc[cpt]\.so))|(?P<nccl>libnccl\.so|\bnccl[A-Z]))",
+)
+SAID_SEGFAULT = Signature(
+    "native-crash/status",
+    r"Signal 11 \(SIGSEGV\) received by PID|^(?:\S+ exited with code|Process finished with exit code|Exit Code:) +139\b"
+    r"|^(?:python|pt_|ray::|VLLM)[^\[]{0,15}\[\d+\]: segfault at ",
+)
+STACK = Fix(
+    "Run again with a stack at the crash, and with NCCL's log up to it.",
+    "both",
+    {"PYTHONFAULTHANDLER": "1", **NCCL_DEBUG.env},
+)
+DOCTOR = Fix("Run `ncclcheck doctor`, which checks the libraries against each other and the driver.", "both")
+NO_PLUGIN = Fix(
+    "Try without the plugin and RDMA.",
+    "both",
+    {"NCCL_NET_PLUGIN": "none", "NCCL_IB_DISABLE": "1"},
+    cost="much slower between nodes",
+)
+NEWER_NCCL = Fix("Upgrade NCCL, and keep other copies of it off LD_LIBRARY_PATH.", "both")
+# By the name of the frame's group: where it crashed, why it usually does, and the fixes.
+LIBRARIES = {
+    "plugin": (
+        "an NCCL network plugin or the RDMA libraries",
+        "They were probably built for another NCCL or another host driver.",
+        [NO_PLUGIN, Fix("Install the plugin and rdma-core releases that fit this NCCL and host.", "container")],
+    ),
+    "ucx": (
+        "UCX or UCC",
+        "MPI uses them, and NCCL does not need them. They often fail on a container's devices.",
+        [Fix("Keep UCX on TCP.", "both", {"UCX_TLS": "tcp"}), STACK],
+    ),
+    "nccl": (
+        "NCCL",
+        "Likeliest first: a fault of this release, as in its topology search or its cuMem host memory in a VM or "
+        "container; ranks with different releases; a plugin.",
+        [NEWER_NCCL, Fix("With NCCL 2.24 or later, try this.", "both", {"NCCL_CUMEM_HOST_ENABLE": "0"}), STACK],
+    ),
+}
+
+
+def _finding(
+    logs: Logs, ends: list[Exit], frames: list[Hit], confidence: Confidence, where: str, cause: str, fixes: list[Fix]
+) -> Finding:
+    side = side_of(logs, ends)
+    return Finding(
+        severity="error",
+        confidence=confidence,
+        title=f"{victim(ends)} crashed in {where} with {ends[0].signal}",
+        cause=cause,
+        ranks=ranks_of(ends),
+        evidence=quotes([*ends[:2], *frames]),
+        fixes=[Fix(fix.text, side if fix.where == "both" else fix.where, fix.env, cost=fix.cost) for fix in fixes],
+    )
+
+
+def _said_segfaults(logs: Logs) -> list[Exit]:
+    """A bare status counts only where no launcher says which process ended first."""
+    hits = [] if logs.exits else [hit for hit in logs.found(SAID_SEGFAULT) if not logs.harmless(hit)]
+    return [Exit(place=hit.place, process=hit.process, reporter="shell", signal="SIGSEGV") for hit in hits]
+
+
+def _division(logs: Logs, ends: list[Exit]) -> Finding:
+    on_h20 = any(re.search(r"\bH20\b", gpu.value) for gpu in logs.gpus)
+    cause = "An integer was divided by zero. Older releases of cuBLAS do that in half precision on the H20."
+    text = "On an H20, upgrade nvidia-cublas-cu12, or install a torch built for a newer CUDA."
+    fixes = [Fix(text, "both"), STACK]
+    return _finding(logs, ends, [], "possible" if on_h20 or not logs.gpus else "unknown", "native code", cause, fixes)
+
+
+@rule(
+    "native-crash",
+    source=TORCHRUN,
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    signatures=(NATIVE_FRAME, SAID_SEGFAULT),
+    timing=Timing.AFTERWARDS,
+    example=torchrun_failed(-11),
+    near_miss=torchrun_failed(2),
+)
+@on_logs
+def native_crash(logs: Logs) -> Iterator[Finding]:
+    """The first process to end crashed in native code: SIGSEGV, SIGILL or SIGFPE.
+
+    If a native stack passes through NCCL, a network plugin or UCX, the innermost of them is named.
+    """
+    if not (ends := first_ends(logs, "SIGSEGV", "SIGILL", "SIGFPE") or _said_segfaults(logs)):
+        return
+    frames = [hit for hit in logs.found(NATIVE_FRAME) if hit.place.source == ends[0].place.source]
+    if ends[0].signal == "SIGFPE":
+        yield _division(logs, ends)
+    elif ends[0].signal == "SIGILL":
+        cause = "A library uses instructions that this CPU lacks, or was compiled on another machine."
+        rebuild = Fix("Delete ~/.cache/torch_extensions, and rebuild compiled packages on this machine.", "both")
+        yield _finding(logs, ends, [], "unknown", "native code", cause, [STACK, rebuild])
+    elif frames:
+        where, cause, fixes = LIBRARIES[next(iter(frames[0].values))]
+        yield _finding(logs, ends, frames[:1], "possible", where, cause, fixes)
+    else:
+        cause = (
+            "No rule names the library that crashed. A segmentation fault usually comes from libraries that do not "
+            "match (torch, NCCL, flash-attn, the driver) or from an NCCL network plugin."
+        )
+        yield _finding(logs, ends, [], "unknown", "native code", cause, [STACK, DOCTOR])
+
+
+heap_damaged = message_rule(
+    "heap-damaged",
+    "The C library found its heap damaged, and aborted the process.",
+    source="The messages of glibc's malloc.",
+    messages=[
+        r"^(?:double free or corruption \(|corrupted (?:double-linked list|size vs\. prev_size))",
+        r"^(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): (?:invalid|corrupted|double free|unaligned)",
+    ],
+    when=near_the_end,
+    scope=Scope.GENERAL,
+    depth=Depth.ECHO,
+    severity="warning",
+    confidence="possible",
+    title="Native code damaged the process's heap",
+    cause="If the run had finished, that is only the order in which libraries unload. Otherwise an extension was built "
+    "for another torch, or two copies of a library or allocator are loaded.",
+    fixes=[Fix("Take extras out of LD_PRELOAD and LD_LIBRARY_PATH, and rebuild compiled extensions.", "both"), STACK],
+    example="double free or corruption (!prev)\n",
+    near_miss="A double free or corruption is a kind of bug.\n",
+)

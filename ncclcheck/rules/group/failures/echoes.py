@@ -1,0 +1,244 @@
+"""What a failure elsewhere looks like. These are shown only when nothing deeper is in the logs."""
+
+import re
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth
+from ncclcheck.rules.group.failures.first_failure import CUDA_ERROR, NCCL_ERROR
+from ncclcheck.rules.log_helpers.advice import NCCL_DEBUG
+from ncclcheck.rules.log_helpers.declaring import general, traceback
+from ncclcheck.rules.log_helpers.nccl import not_a_warning, run_failed
+from ncclcheck.rules.log_helpers.outcome import is_fatal, something_failed
+from ncclcheck.rules.message import message_rule
+from ncclcheck.rules.node.logs.resources import LESS_HOST_MEMORY
+
+ALL_LOGS = Fix("Give explain the logs of every rank and node, and the server's log too.", "both")
+OOM_KILLER = Fix("If its log just stops, look for the OOM killer: `dmesg -T | grep -i 'killed process'`.", "host")
+
+
+MONITOR = r"^Engine core proc \S+ died unexpectedly"
+
+
+def _lost_for_good(facts: Facts, hit: Hit) -> bool:
+    """NCCL warns in these words at teardown and of a stranger, and HTTP clients do before a retry."""
+    if "NCCL WARN" in hit.place.text:
+        return run_failed(facts)
+    if hit.place.text.startswith(("Broken", "EOF", "Connection")):
+        return is_fatal(facts, hit)
+    return not_a_warning(facts, hit) or run_failed(facts)
+
+
+peer_gone = general(
+    message_rule(
+        "peer-gone",
+        "A connection to another rank closed, because that rank ended.",
+        source="Gloo transport/tcp/pair.cc; PyTorch c10d/Utils.hpp; NCCL src/misc/socket.cc.",
+        messages=[
+            r"(?:Error|Exception|what\(\)|NCCL WARN).*Connection (?:closed|reset) by (?:remote )?peer",
+            r"NCCL WARN \[Proxy Service \d+\] Failed to execute operation",
+            r"Error: .*[Ff]ailed to (?:recv, got|send, sent) 0 bytes",
+            r"^(?:socketProgress\w*|Net ?): (?:Connection closed by remote peer|Call to \w+ .*failed)",
+            r"gloo/.*\] (?:writev \S+ Broken pipe|Socket (?:unexpectedly )?closed)|NET/Socket ?: socket progress error",
+            r"Error.*remote process exited or there was a network error|^ncclRemoteError: ",
+            r"Error: .*NCCL communicator was aborted|NCCL WARN (?:socketProgressOpt|Socket recv failed while polling)",
+            r"^(?:BrokenPipeError|EOFError|[\w.]*RendezvousClosedError)\b|^[\w.]*(?:Dist\w+|Runtime)Error: Broken pipe",
+        ],
+        when=_lost_for_good,
+        depth=Depth.ECHO,
+        confidence="unknown",
+        title="A process lost its connection to a peer",
+        cause="The peer crashed, was killed or exited first, and the cause is in its log. A network fault is rarer.",
+        fixes=[
+            ALL_LOGS,
+            OOM_KILLER,
+            NCCL_DEBUG,
+        ],
+        example=traceback("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [192.0.2.1]:4242"),
+        near_miss="The essay explains what connection reset by peer means.\n",
+    )
+)
+
+service_unreachable = general(
+    message_rule(
+        "service-unreachable",
+        "An HTTP call got no answer, so the server behind it is down, stuck or elsewhere.",
+        source="The connection errors of requests, httpx, aiohttp and the OpenAI client; OpenRLHF "
+        "utils/remote_rm_utils.py.",
+        messages=[
+            r"^(?:openai\.API(?:Connection|Timeout)Error|httpx\.(?:Connect|Read|RemoteProtocol)(?:Error|Timeout))\b",
+            r"^aiohttp\.[\w.]*(?:ClientConnector|ServerDisconnected)Error\b",
+            r"^requests\.exceptions\.(?:ConnectionError|ReadTimeout|ConnectTimeout): HTTPConnectionPool",
+            r"^Exception: Request error for \d+ times, returning None",
+        ],
+        when=is_fatal,
+        depth=Depth.ECHO,
+        confidence="unknown",
+        title="An HTTP server did not answer",
+        cause="In an RL job that is usually the inference server, a reward server or a sandbox. It has crashed, is "
+        "still loading or overloaded, or is at another address or behind a proxy.",
+        fixes=[
+            Fix("Give explain that server's log too.", "server"),
+            Fix("If it is up, check the host, the port and no_proxy, and send fewer requests at once.", "trainer"),
+        ],
+        example=traceback("openai.APIConnectionError: Connection error."),
+        near_miss="INFO Retrying request to /chat/completions in 0.4 seconds\n",
+    )
+)
+
+gloo_timeout = general(
+    message_rule(
+        "gloo-timeout",
+        "A Gloo collective or barrier timed out.",
+        source="Gloo transport/tcp/unbound_buffer.cc; PyTorch c10d/ProcessGroupGloo.cpp.",
+        messages=[
+            r"Timed out waiting \d+ms for (?:recv|send) operation to complete",
+            r"Error: Application timeout caused pair closure|gloo/.*\] (?:Read|Write) timeout ",
+            r"(?P<absent>Ranks? [\d, ]+) failed to pass monitoredBarrier in",
+        ],
+        depth=Depth.WAITING,
+        confidence="unknown",
+        title="{absent|A rank} did not reach a CPU collective in time",
+        cause="The rank that reports this only waited. The other one is stuck, slow, or makes other calls.",
+        fixes=[ALL_LOGS, Fix("If it does long work alone, raise the timeout of init_process_group.", "both")],
+        example=traceback(
+            "RuntimeError: [unbound_buffer.cc:81] Timed out waiting 1800000ms for recv operation to complete"
+        ),
+        near_miss="[Gloo] Rank 0 is connected to 7 peer ranks. Expected number of connected peer ranks is : 7\n",
+    )
+)
+
+
+def _engine_failed(facts: Facts, hit: Hit) -> bool:
+    """vLLM's monitor also reports an engine that is stopped at exit. A real death makes the next call raise.
+
+    A worker's error from NCCL or CUDA is left to the rules that know its usual causes.
+    """
+    if "Worker failed with error" in hit.place.text:
+        return not re.search(f"{NCCL_ERROR}|{CUDA_ERROR}", hit.place.text)
+    return not re.match(MONITOR, hit.place.text) or something_failed(facts)
+
+
+engine_died = general(
+    message_rule(
+        "engine-died",
+        "The front end of vLLM or SGLang says that its engine or a worker failed.",
+        source="vLLM v1/engine/exceptions.py, v1/engine/utils.py and v1/executor/multiproc_executor.py; SGLang "
+        "srt/entrypoints/engine.py.",
+        messages=[
+            r"^[\w.]*(?:EngineDead|AsyncEngineDead|MQEngineDead|EngineGenerate)Error\b",
+            r"(?:Error|Exception): (?:Engine core|WorkerProc) initialization failed",
+            r"Error: (?:Engine process failed to start|Executor failed|cancelled$)",
+            r"Error: Worker failed with error(?: (?P<error>'.{1,150}?')(?:,|$))?",
+            r"^Rank \d+ scheduler is dead",
+            MONITOR,
+            r"^zmq\.error\.ZMQError: Operation not supported",
+            r"^TimeoutError: RPC call to \w+ timed out",
+            r"^(?:Scheduler|TpModelWorkerClient|DataParallelController) hit an exception",
+            r"^Received sigquit from a child",
+        ],
+        when=_engine_failed,
+        depth=Depth.ECHO,
+        confidence="unknown",
+        title="The inference engine or one of its workers stopped",
+        cause="The front end only notices that, and passes on {error|no reason}. The worker's own error is earlier in "
+        "the server's log, on the lines that start with EngineCore or Worker. If there is none, it was killed or it "
+        "hung.",
+        fixes=[
+            Fix("Give explain the server's whole log; under Ray, /tmp/ray/session_latest/logs/worker-*.err.", "server"),
+            OOM_KILLER,
+            Fix("Run again with more detail.", "server", env={"VLLM_LOGGING_LEVEL": "DEBUG", **NCCL_DEBUG.env}),
+        ],
+        example=traceback("RuntimeError: Engine core initialization failed. See root cause above."),
+        near_miss="INFO 05-01 10:00:00 [core.py:58] Initializing a V1 LLM engine\n",
+    )
+)
+
+ended_first = general(
+    message_rule(
+        "peer-ended-first",
+        "A process says that vLLM's engine or torch's store is gone, as it also does at a normal exit.",
+        source="vLLM v1/engine/core_client.py; PyTorch c10d/TCPStore.cpp.",
+        messages=[
+            MONITOR,
+            r"^\[c10d\] (?:recv|send)\w+ failed on SocketImpl",
+            r'Failed to check the "should dump" flag',
+        ],
+        severity="warning",
+        depth=Depth.AFTERMATH,
+        confidence="unknown",
+        title="vLLM's engine, or the rank that hosts the store, ended before this process",
+        cause="If the run had finished, that is only the order of exits. If not, that process crashed or was killed.",
+        fixes=[Fix("If the run was cut short, give explain the engine's or rank 0's log, and `dmesg`.", "both")],
+        example="ERROR 05-01 10:00:00 [core_client.py:5] Engine core proc EngineCore_0 died unexpectedly\n",
+        near_miss="INFO 05-01 10:00:00 [core.py:5] Engine core exiting\n",
+    )
+)
+
+ray_worker_died = general(
+    message_rule(
+        "ray-worker-died",
+        "Ray says that an actor or worker process is gone.",
+        source="Ray python/ray/exceptions.py.",
+        messages=[
+            r"^ray\.exceptions\.(?:RayTaskError\()?(?:ActorDied|RayActor|ActorUnavailable|WorkerCrashed)Error\b",
+            r"^ray\.exceptions\.(?:NodeDied|OwnerDied)Error\b|The actor died unexpectedly before finishing",
+            r"A worker died or was killed while executing a task|Worker exit type: SYSTEM_ERROR",
+        ],
+        depth=Depth.ECHO,
+        confidence="possible",
+        title="A Ray worker process died",
+        cause="Ray does not know why. With no exception from the worker, the likeliest cause is the OOM killer, when "
+        "host memory runs out; next come a crash in native code and an abort by the NCCL watchdog.",
+        fixes=[
+            Fix("Give explain that node's /tmp/ray/session_latest/logs/worker-*.err and its `dmesg`.", "both"),
+            LESS_HOST_MEMORY,
+        ],
+        example=traceback("ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task."),
+        near_miss="INFO worker.py:1841 -- Started a local Ray instance.\n",
+    )
+)
+
+helper_died = general(
+    message_rule(
+        "data-worker-died",
+        "A DataLoader, dataset or pool worker ended without an exception.",
+        source="PyTorch torch/utils/data/dataloader.py; Python's concurrent/futures/process.py.",
+        messages=[
+            r"Error: (?:DataLoader worker \(pid.*(?:exited unexpectedly|is killed by signal)|Pin memory thread exited)",
+            r"Error: One of the subprocesses has abruptly died|^[\w.]*BrokenProcessPool: ",
+        ],
+        when=is_fatal,
+        depth=Depth.ECHO,
+        confidence="possible",
+        title="A data worker process died",
+        cause="Most often the OOM killer took it because host memory ran out, or /dev/shm is too small.",
+        fixes=[Fix("Run with no workers (num_workers=0, num_proc=1) to see the error.", "trainer"), LESS_HOST_MEMORY],
+        example=traceback("RuntimeError: DataLoader worker (pid(s) 412) exited unexpectedly"),
+        near_miss="UserWarning: This DataLoader will create 16 worker processes in total.\n",
+    )
+)
+
+launcher_summary = general(
+    message_rule(
+        "launcher-summary",
+        "A launcher raised because one of its processes failed.",
+        source="PyTorch torch/distributed/elastic/multiprocessing/errors and torch/multiprocessing/spawn.py; "
+        "prime-rl's launcher.",
+        messages=[
+            r"^[\w.]*(?:ChildFailedError|ProcessExitedException|ProcessRaisedException)\b",
+            r"^subprocess\.CalledProcessError: Command .*(?:python|torchrun|deepspeed|accelerate)",
+            r"^(?:Error: )?(?P<part>Trainer|Orchestrator|Inference) failed with exit code -?\d",
+        ],
+        depth=Depth.AFTERMATH,
+        confidence="unknown",
+        title="{part|A process} failed, says its launcher",
+        cause="This is only its summary. The process's own error comes earlier, or went to another file.",
+        fixes=[
+            Fix("Give explain that process's own log with its standard error, or for prime-rl its logs folder.", "both")
+        ],
+        example=traceback("torch.distributed.elastic.multiprocessing.errors.ChildFailedError:"),
+        near_miss="Launching 8 child processes\n",
+    )
+)

@@ -1,0 +1,186 @@
+"""Processes that were ended from outside, or crashed without a Python error."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.logs import Event, Exit, Logs, Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
+from ncclcheck.rules.log_helpers.advice import NCCL_DEBUG
+from ncclcheck.rules.log_helpers.declaring import on_logs
+from ncclcheck.rules.log_helpers.names import rank_names, side_of
+from ncclcheck.rules.message import quotes
+from ncclcheck.rules.node.logs.resources import LESS_HOST_MEMORY, MORE_HOST_MEMORY
+from ncclcheck.rules.on_view import ranks_of
+
+TORCHRUN = "PyTorch torch/distributed/elastic/multiprocessing/api.py."
+WORKER_KILLED = Signature("killed/worker", r"DataLoader worker \(pid \d+\) is killed by signal: Killed")
+WORKER_HUNG_UP = Signature("hangup/worker", r"DataLoader worker \(pid \d+\) is killed by signal: Hangup")
+SAID_KILLED = Signature(
+    "killed/status",
+    r"Signal 9 \(SIGKILL\) received by PID"
+    r"|^(?:\S+ exited with code|Process finished with exit code|command terminated with exit code|Exit Code:) +137\b",
+)
+
+
+def first_ends(logs: Logs, *signals: str) -> list[Exit]:
+    """Deaths by these signals, where each log's first death was one. Launchers kill the survivors afterwards."""
+    stopped = {(end.place.source, end.pid) for end in logs.exits if end.kind == "stopped" and end.pid is not None}
+    first: dict[str, str | None] = {}
+    ends = []
+    for end in logs.exits:
+        if end.code == 0 or end.kind == "stopped" or end.carried_on:
+            continue
+        was_stopped = end.reporter == "torchrun" and (end.place.source, end.pid) in stopped and not end.first
+        if not was_stopped and first.setdefault(end.place.source, end.signal) in signals and end.signal in signals:
+            ends.append(end)
+    return ends
+
+
+def _may_be_clean_up(end: Exit) -> bool:
+    """Ray's handler and vLLM's monitor also report the workers that are stopped at a normal exit."""
+    return end.signal == "SIGTERM" and end.reporter in ("itself", "vllm")
+
+
+def victim(ends: list[Exit]) -> str:
+    if ranks := ranks_of(ends):
+        return rank_names(ranks).capitalize()
+    local_rank = ends[0].local_rank if ends else None
+    return "A process" if local_rank is None else f"Local rank {local_rank}"
+
+
+def torchrun_failed(code: int) -> str:
+    return f"E0501 10:00:00.000000 70 api.py:869] failed (exitcode: {code}) local_rank: 1 (pid: 72) of binary: python\n"
+
+
+@rule(
+    "killed",
+    source=TORCHRUN,
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    signatures=(WORKER_KILLED, SAID_KILLED),
+    timing=Timing.AFTERWARDS,
+    example=torchrun_failed(-9),
+    near_miss=torchrun_failed(1),
+)
+@on_logs
+def killed(logs: Logs) -> Iterator[Finding]:
+    """The first process to end got SIGKILL, which is usually the kernel's OOM killer."""
+    ends = first_ends(logs, "SIGKILL")
+    # A launcher's own report of an end says which process was first, and a bare status does not.
+    hits = logs.found(WORKER_KILLED) if logs.exits else logs.found(WORKER_KILLED, SAID_KILLED)
+    events: list[Event] = [*ends, *(hit for hit in hits if not logs.harmless(hit))]
+    if events:
+        confirm = "grep oom_kill /sys/fs/cgroup/memory.events; dmesg -T | grep -i 'killed process'"
+        yield Finding(
+            severity="error",
+            confidence="possible",
+            title=f"{victim(ends)} got SIGKILL, most likely from the OOM killer",
+            cause="SIGKILL leaves no traceback. The kernel sends it when host memory or the container's limit runs "
+            "out, which is not GPU memory. A scheduler or a person can send it too.",
+            ranks=ranks_of(ends),
+            evidence=quotes(events),
+            fixes=[
+                Fix("Confirm it on that machine.", "container", command=confirm),
+                LESS_HOST_MEMORY,
+                MORE_HOST_MEMORY,
+            ],
+        )
+
+
+@rule(
+    "hangup",
+    source=TORCHRUN,
+    depth=Depth.SYMPTOM,
+    scope=Scope.GENERAL,
+    signatures=(WORKER_HUNG_UP,),
+    explains=("data-worker-died",),
+    example="W0501 10:00:00.000000 70 api.py:719] Received 1 death signal, shutting down workers\n",
+    near_miss="nohup: ignoring input\n",
+)
+@on_logs
+def hangup(logs: Logs) -> Iterator[Finding]:
+    """The job got SIGHUP, as when its terminal or SSH session closes."""
+    workers = [hit for hit in logs.found(WORKER_HUNG_UP) if not logs.harmless(hit)]
+    ends: list[Event] = [*first_ends(logs, "SIGHUP"), *workers]
+    if ends:
+        yield Finding(
+            severity="error",
+            confidence="likely",
+            title="The job was ended by SIGHUP: its terminal or SSH session closed",
+            cause="torchrun, which accelerate also uses, installs its own SIGHUP handler and stops every worker, so "
+            "nohup does not protect it.",
+            evidence=quotes(ends),
+            fixes=[Fix("Start the job in tmux or screen, or with `setsid`, instead of nohup.", side_of(logs, ends))],
+        )
+
+
+@rule(
+    "terminated",
+    source=TORCHRUN,
+    depth=Depth.ECHO,
+    scope=Scope.GENERAL,
+    example="W0501 10:00:00.000000 70 api.py:719] Received 15 death signal, shutting down workers\n",
+    near_miss="W0501 10:00:00.000000 70 api.py:897] Sending process 72 closing signal SIGTERM\n",
+)
+@on_logs
+def terminated(logs: Logs) -> Iterator[Finding]:
+    """The job got SIGTERM from outside."""
+    if ends := first_ends(logs, "SIGTERM"):
+        may_be_clean_up = all(map(_may_be_clean_up, ends))
+        yield Finding(
+            severity="warning" if may_be_clean_up else "error",
+            confidence="possible",
+            title="A process got SIGTERM, perhaps only at exit"
+            if may_be_clean_up
+            else "The job was told to stop with SIGTERM",
+            cause="The signal came from outside: a scheduler's time limit or preemption, a pod eviction, a person, or "
+            "a launcher that saw a failure on another node.",
+            evidence=quotes(ends),
+            fixes=[
+                Fix("Ask the scheduler why (`sacct -j ID`, `kubectl describe pod`).", "host"),
+                Fix("Give explain the other nodes' logs. If you stopped it because it hung, add --hung.", "both"),
+            ],
+        )
+
+
+@rule(
+    "process-exited",
+    source=TORCHRUN,
+    depth=Depth.AFTERMATH,
+    scope=Scope.GENERAL,
+    explains=("launcher-summary",),
+    example=torchrun_failed(1),
+    near_miss=torchrun_failed(0),
+)
+@on_logs
+def process_exited(logs: Logs) -> Iterator[Finding]:
+    """A launcher says that a process failed, and that process's own error is not in the logs."""
+    ends = [
+        end
+        for end in logs.exits
+        if end.kind == "ended" and end.code != 0 and end.reporter != "subprocess" and not end.carried_on
+        if end.signal != "SIGINT" and not _may_be_clean_up(end)
+    ]
+    if not ends:
+        return
+    first = next((end for end in ends if end.first), ends[0])
+    how = f"was ended by {first.signal}" if first.signal else f"exited with status {first.code or 'unknown'}"
+    cause = "The launcher only reports that it ended. Its own error comes earlier, or went to another file."
+    if first.signal == "SIGABRT":
+        cause += " SIGABRT is how torch's NCCL watchdog ends a process after a timeout or a CUDA error."
+    yield Finding(
+        severity="error",
+        confidence="unknown",
+        title=f"{victim([first])} {how}",
+        cause=cause,
+        ranks=ranks_of([first]),
+        evidence=quotes([first]),
+        fixes=[
+            Fix(
+                "Give explain that rank's own log and standard error, not only the launcher's summary. torchrun "
+                "keeps each rank's apart with --tee 3 --log-dir.",
+                "both",
+            ),
+            Fix("If that shows nothing, run again with these.", "both", {"PYTHONFAULTHANDLER": "1", **NCCL_DEBUG.env}),
+        ],
+    )

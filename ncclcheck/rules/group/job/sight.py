@@ -1,0 +1,49 @@
+"""What kept a job from being seen."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.job import JOB_CHECK
+from ncclcheck.model.report import Evidence, Finding, Fix
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.group.job.common import ADD_FAULTHANDLER
+from ncclcheck.rules.on_view import names
+
+PROBLEMS = {
+    "refused": (
+        "the kernel refused ptrace, as it does in many rented containers",
+        Fix("Run this as root, or have the container started with --cap-add SYS_PTRACE.", "container"),
+    ),
+    "no-py-spy": (
+        "py-spy is neither beside this Python nor on PATH",
+        Fix("Install it.", "container", command="pip install py-spy"),
+    ),
+    "failed": (
+        "py-spy failed or gave no answer, as it does on a Python newer than it knows",
+        Fix("Upgrade it.", "container", command="pip install -U py-spy"),
+    ),
+}
+
+
+@rule("stacks-unavailable", source="ptrace(2), on access modes; Python's faulthandler.register.")
+def stacks_unavailable(facts: Facts) -> Iterator[Finding]:
+    """The stacks of a running job could not be read, so who waits for whom is not known.
+
+    py-spy needs ptrace. faulthandler needs no permission, and `explain` reads what it writes.
+    """
+    processes = [each for each in facts.job.processes if each.motion != "dead"] if facts.job else []
+    has_ranks = any(each.role == "rank" for each in processes)
+    for problem, (reason, fix) in PROBLEMS.items():
+        hidden = [
+            each for each in processes if each.stack_problem == problem and (each.role == "rank" or not has_ranks)
+        ]
+        if hidden:
+            yield Finding(
+                severity="warning",
+                confidence="proven",
+                title=f"No stack could be read: {reason}",
+                cause="Without a stack, a process that waits cannot be told from the one that it waits for.",
+                evidence=[Evidence("py-spy", f"no stack for {names(hidden)}")],
+                fixes=[ADD_FAULTHANDLER, fix] if problem == "refused" else [fix, ADD_FAULTHANDLER],
+                check=JOB_CHECK,
+            )

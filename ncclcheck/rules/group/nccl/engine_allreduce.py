@@ -1,0 +1,145 @@
+"""vLLM's own all-reduce, which serves tensor parallelism and has no part in weight sync."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.launch import allocator
+from ncclcheck.rules.log_helpers.advice import expandable_segments_off
+from ncclcheck.rules.log_helpers.hits import in_a_job, job_hits, raised_in
+from ncclcheck.rules.message import message_rule, quotes
+
+DISABLED = Signature("custom-allreduce-disabled", r"^Custom (?:allreduce is|collectives are) disabled (?P<reason>.*)")
+FAILED = Signature(
+    "custom-allreduce-error", r"custom_all_reduce\w*\.(?:cuh|cu|hip):\d+:? (?:CUDA error: |')(?P<error>[a-z][\w -]*)"
+)
+SILENCE = Fix("Pass --disable-custom-all-reduce to silence the message.", "server")
+REPLICAS = Fix("If the model fits on one GPU, use data parallelism instead, which needs no all-reduce.", "server")
+RETEST = Fix(
+    "If these GPUs should have peer access, delete ~/.cache/vllm/gpu_p2p_access_cache_for_*.json: vLLM reuses that "
+    "result, even from another machine.",
+    "server",
+)
+
+# The words that tell each reason, what it means, and what can be done.
+REASONS = (
+    (
+        "missing custom allreduce library",
+        "This build of vLLM lacks the compiled operation.",
+        [Fix("On NVIDIA GPUs, reinstall vLLM's wheel for this torch.", "server")],
+    ),
+    (
+        "node",
+        "The tensor-parallel group spans machines, which can slow generation a great deal.",
+        [Fix("Keep tensor parallelism within a machine; use data or pipeline parallelism between them.", "server")],
+    ),
+    (
+        "unsupported world size",
+        "It exists only for some group sizes, such as 2, 4, 6 and 8.",
+        [Fix("Use one of those as the tensor parallel size.", "server"), SILENCE],
+    ),
+    ("PCIe-only", "For more than two GPUs it needs NVLink between every pair.", [REPLICAS, SILENCE]),
+    (
+        "P2P",
+        "The GPUs have no peer access, or vLLM's test of it failed, now or in an earlier run.",
+        [RETEST, REPLICAS, SILENCE],
+    ),
+)
+
+
+@rule(
+    "custom-allreduce-disabled",
+    source="vLLM distributed/device_communicators/custom_all_reduce.py",
+    signatures=(DISABLED,),
+    example="WARNING 05-02 10:00:00 [custom_all_reduce.py:137] Custom allreduce is disabled because it's not supported "
+    "on more than two PCIe-only GPUs.",
+    near_miss="non-default args: {'disable_custom_all_reduce': True}",
+)
+def custom_allreduce_disabled(facts: Facts) -> Iterator[Finding]:
+    """vLLM uses NCCL instead of its own all-reduce. That is a little slower, and breaks nothing."""
+    hits = [hit for hit in facts.logs.found(DISABLED) if in_a_job(facts, hit)] if facts.logs else []
+    if not hits:
+        return
+    said = hits[0].values["reason"]
+    known = ((meaning, fixes) for words, meaning, fixes in REASONS if words in said)
+    meaning, fixes = next(known, ("vLLM found it unusable here.", [SILENCE]))
+    yield Finding(
+        severity="note",
+        confidence="proven",
+        title="vLLM's custom allreduce is disabled, which is not an error",
+        cause=f"{meaning} vLLM uses NCCL for tensor parallelism instead. Weight sync does not use custom allreduce.",
+        evidence=quotes(hits[:1]),
+        fixes=fixes,
+    )
+
+
+@rule(
+    "custom-allreduce-error",
+    source="vLLM distributed/device_communicators/custom_all_reduce.py, and the messages of its CUDA kernel",
+    signatures=(FAILED,),
+    example="Failed: Cuda error /workspace/csrc/custom_all_reduce.cuh:453 'invalid argument'",
+    near_miss="INFO 05-02 10:00:00 [custom_all_reduce.py:196] Registering 4355 cuda graph addresses",
+    signs=(allocator.custom_allreduce_error,),
+)
+def custom_allreduce_error(facts: Facts) -> Iterator[Finding]:
+    """The engine's own all-reduce failed in CUDA. It is not NCCL, so no NCCL setting helps."""
+    hits = job_hits(facts, FAILED)
+    if not hits:
+        return
+    error = hits[0].values["error"]
+    turn_off = Fix(
+        "Pass --disable-custom-all-reduce (disable_custom_all_reduce=True).", "server", cost="a little latency"
+    )
+    fixes, sure = [turn_off], True
+    if error.startswith("invalid argument"):
+        cause = "It shares buffers by CUDA IPC, which cannot export expandable segments or other virtual memory."
+        fixes.append(expandable_segments_off())
+    elif error.startswith("peer access"):
+        cause = "These GPUs have no peer access, and the engine skipped the test that would have shown it."
+        retest = "Or let the engine test peer access first; in SGLang, with --enable-p2p-check."
+        fixes.append(Fix(retest, "server", env={"VLLM_SKIP_P2P_CHECK": "0"}))
+    elif error.startswith("out of memory"):
+        cause = "Too little GPU memory was left for its buffers."
+        fixes.insert(0, Fix("Lower gpu_memory_utilization.", "server", cost="a smaller KV cache"))
+    else:
+        cause, sure = "Peer access may be faulty here, or this call only reported an earlier kernel's error.", False
+    yield Finding(
+        severity="error",
+        confidence="likely" if sure else "possible",
+        title=f"The engine's custom allreduce failed: {error}",
+        cause=f"{cause} This is the engine's own code for tensor parallelism, not NCCL.",
+        evidence=quotes(hits),
+        fixes=fixes,
+    )
+
+
+symmetric_memory = message_rule(
+    "symmetric-allreduce-failed",
+    "The all-reduce that vLLM builds on torch's symmetric memory could not be set up.",
+    source="vLLM envs.py; PyTorch's message in CUDASymmetricMemory.cu",
+    messages=[r"Error.*CUDASymmetricMemoryAllocator::rendezvous", r"Error: CUDA driver (?P<driver>error): "],
+    title="vLLM's symmetric-memory all-reduce could not be set up",
+    cause="It needs every rank to number the GPUs alike, and working multicast. Under Ray each worker calls its own "
+    "GPU device 0, which torch takes for a clash. This is not NCCL.",
+    fixes=[Fix("Turn it off, in every worker.", "server", env={"VLLM_ALLREDUCE_USE_SYMM_MEM": "0"})],
+    when=lambda facts, hit: "driver" not in hit.values or raised_in(facts, hit, r"/vllm/.*/symm_mem\.py"),
+    example="RuntimeError: CUDASymmetricMemoryAllocator::rendezvous: detected allocations from overlapping devices",
+    near_miss="WARNING 05-02 10:00:00 [symm_mem.py:58] SymmMemCommunicator: Device capability 8.0 not supported",
+)
+
+peer_test = message_rule(
+    "engine-peer-test-failed",
+    "The subprocess in which vLLM tests peer access between GPUs failed.",
+    source="vLLM distributed/device_communicators/custom_all_reduce_utils.py (0.10)",
+    messages=[r"Error: Error happened when batch testing peer-to-peer access"],
+    title="vLLM's test of P2P access between its GPUs crashed",
+    cause="Only its custom allreduce needs the test. It starts a fresh Python on each GPU, which fails on a full GPU, "
+    "a broken import or faulty peer access; that process's output follows the message.",
+    fixes=[Fix("Pass --disable-custom-all-reduce, which skips the test.", "server", cost="a little latency")],
+    confidence="possible",
+    depth=Depth.SYMPTOM,
+    example="RuntimeError: Error happened when batch testing peer-to-peer access from (0, 1) to (1, 0):",
+    near_miss="INFO 05-02 10:00:00 generating GPU P2P access cache in /root/.cache/vllm/gpu_p2p_access_cache.json",
+)

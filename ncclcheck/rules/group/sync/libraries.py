@@ -1,0 +1,157 @@
+"""A side whose libraries are missing, do not load, or disable themselves."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from ncclcheck.diagnosis.view.ranks import ending, how_it_died, in_state, numbers, seen, who
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.layout import SIDES, Side
+from ncclcheck.model.probes import COLLECTIVES_CHECK
+from ncclcheck.model.report import Evidence, Finding, Fix, where_of
+from ncclcheck.model.sync import CHECK_NAME
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.node.logs.builds import PYNCCL_NOT_LOADED
+from ncclcheck.rules.node.machine.libraries import pip
+from ncclcheck.rules.on_view import side_of
+
+
+@rule("import-failed", source="The rehearsal's first step on each side.")
+def import_failed(facts: Facts) -> Iterator[Finding]:
+    """A library that the job needs is in the interpreter under test, but fails or crashes on import."""
+    broken = [rank for rank in in_state(facts, "failed", "dead") if rank.stage in ("start", "import")]
+    if not broken or _lacking_torch(facts):
+        return
+    first = broken[0]
+    python = facts.interpreters[first.side]
+    how = how_it_died(ending(first))
+    lines = first.last_output[-3:]
+    if first.failure:
+        how, lines = f"raised {first.failure.type}", [f"{first.failure.type}: {first.failure.message}"]
+    in_collectives_too = facts.collectives is not None and any(
+        rank.state in ("failed", "dead") and rank.stage in ("start", "import") for rank in facts.collectives.ranks
+    )
+    yield Finding(
+        severity="error",
+        confidence="proven",
+        title=f"The {first.side}'s Python {how} before any GPU work",
+        cause=f"{python.path} ({python.reason}) cannot load its libraries, so nothing was rehearsed.",
+        ranks=numbers(facts, broken),
+        evidence=[Evidence(first.side, line) for line in [*lines, *first.stack[:1]]],
+        fixes=[
+            Fix(
+                "Repair that environment until this passes, or name another with --python.",
+                side_of(broken),
+                command=f"{shlex.quote(python.path)} -X faulthandler -c 'import torch'",
+            )
+        ],
+        check=CHECK_NAME,
+        echo_checks=[COLLECTIVES_CHECK] if in_collectives_too else [],
+    )
+
+
+@rule("import-hangs", source="The rehearsal's first step on each side.", explains=("rank-stalled", "rank-frozen"))
+def import_hangs(facts: Facts) -> Iterator[Finding]:
+    """The interpreter under test did not finish importing its libraries. No group is involved yet."""
+    if not facts.sync or facts.sync.outcome != "hung":
+        return
+    stuck = [
+        rank
+        for rank in in_state(facts, "busy", "not-started", "frozen")
+        if rank.stage in ("start", "import") and not rank.stage_finished and rank.process_state != "stopped"
+    ]
+    if not stuck:
+        return
+    first, sides = stuck[0], side_of(stuck)
+    python = facts.interpreters[first.side]
+    yield Finding(
+        severity="error",
+        confidence="proven",
+        title=f"The {first.side}'s Python was still importing its libraries after {facts.sync.quiet_seconds:.0f} s",
+        cause=f"{python.path} ({python.reason}) hangs on an import, or reads its packages from very slow storage.",
+        ranks=numbers(facts, stuck),
+        evidence=[seen(facts.sync, first)],
+        fixes=[
+            Fix(
+                "Import torch alone. The stack shows where it is stuck, and this lists each module that finishes.",
+                sides,
+                command=f"{shlex.quote(python.path)} -X importtime -c 'import torch'",
+            ),
+            Fix("If it is merely slow, as on a network disk, raise --timeout: imports get 9 times that.", sides),
+        ],
+        check=CHECK_NAME,
+    )
+
+
+def _lacking_torch(facts: Facts) -> list[Side]:
+    failures = [(rank.side, rank.failure) for rank in in_state(facts, "failed") if rank.failure]
+    told = {side for side, failure in failures if failure.message == "No module named 'torch'"}
+    if not told:
+        return []
+    # The rehearsal ends at the first error, often before the other side has met its own.
+    paths = {facts.interpreters[side].path for side in told}
+    return [side for side in SIDES if side in told or _same_lack(facts, side, paths)]
+
+
+def _same_lack(facts: Facts, side: Side, paths: set[str]) -> bool:
+    python = facts.interpreters[side]
+    return python.path in paths and "torch" not in python.packages
+
+
+@rule("torch-missing", source="The rehearsal's first step on each side.")
+def torch_missing(facts: Facts) -> Iterator[Finding]:
+    """The interpreter under test has no torch. Usually it is not the one that the job uses."""
+    if not (sides := _lacking_torch(facts)):
+        return
+    python = facts.interpreters[sides[0]]
+    option = "--python" if len(sides) > 1 else f"--{sides[0]}-python"
+    yield Finding(
+        severity="error",
+        confidence="proven",
+        title=f"{python.path} has no torch",
+        cause=f"That is {python.reason}. The probes run in the job's own Python, so nothing was rehearsed.",
+        evidence=[Evidence(sides[0], "ModuleNotFoundError: No module named 'torch'")],
+        fixes=[
+            Fix(f"Activate the environment that the job uses, or name its Python with {option}.", where_of(sides)),
+            Fix("Install torch there.", where_of(sides), command=pip(python, "install", "torch")),
+        ],
+        check=CHECK_NAME,
+    )
+
+
+@rule(
+    "pynccl-disabled",
+    source="vLLM distributed/device_communicators/pynccl.py.",
+    signs=(PYNCCL_NOT_LOADED,),
+    example="ERROR 08-02 18:15:15 [pynccl_wrapper.py:246] Failed to load NCCL library from /opt/libnccl.so. It is",
+    near_miss="INFO 08-02 18:15:15 [utils.py:1055] Found nccl from library libnccl.so.2",
+)
+def pynccl_disabled(facts: Facts) -> Iterator[Finding]:
+    """vLLM's PyNccl disabled itself. It raises nothing, and its broadcasts send nothing."""
+    ranks = [rank for rank in in_state(facts, "failed") if rank.failure and rank.failure.type == "PyNcclDisabled"]
+    if not ranks:
+        return
+    sides = side_of(ranks)
+    said = ranks[0].failure.message if ranks[0].failure else ""
+    if missing := re.search(r"libnccl\S*: undefined symbol: (nccl\w+)", said):
+        why = f"Its libnccl is older than this vLLM needs, and lacks {missing[1]}."
+        fixes = [
+            Fix("Install the torch that this vLLM pins, which brings a newer NCCL.", sides),
+            Fix("Or name a newer libnccl in VLLM_NCCL_SO_PATH, the same on both sides.", "both"),
+        ]
+    else:
+        why = "It does that when libnccl cannot be loaded or VLLM_DISABLE_PYNCCL is set."
+        fixes = [
+            Fix("Let vLLM load its own libnccl.", sides, {"VLLM_NCCL_SO_PATH": None, "VLLM_DISABLE_PYNCCL": None}),
+            Fix("If neither is set, reinstall the nvidia-nccl wheel that torch requires.", sides),
+        ]
+    yield Finding(
+        severity="error",
+        confidence="proven",
+        title=f"vLLM's PyNccl disabled itself on {who(ranks)}",
+        cause=f"{why} In a real job its peers hang, or the weights silently stay as they were.",
+        ranks=numbers(facts, ranks),
+        evidence=[Evidence(ranks[0].name, said)],
+        fixes=fixes,
+        check=CHECK_NAME,
+    )

@@ -1,0 +1,120 @@
+"""A port or a GPU that the group needs, and that is already taken."""
+
+from collections.abc import Iterable
+
+from ncclcheck.diagnosis.view.parts import Group, Port, Strength
+from ncclcheck.diagnosis.view.run import ports
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.launch import CHECK_NAME as LAUNCH
+from ncclcheck.model.layout import Layout, device_list
+from ncclcheck.model.node import Node
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.group.nccl.groups import gpu_used_twice
+from ncclcheck.rules.group.nccl.rendezvous import nccl_port_taken, port_taken
+from ncclcheck.rules.joining import joined_by_source
+from ncclcheck.rules.launch.gpus import separate
+from ncclcheck.rules.on_view import on_groups, ranks_of, sentences
+from ncclcheck.rules.weights.group import same_gpu
+
+MODEST_SHARE = 0.6
+"""A server held to this much of a GPU was probably meant to share it."""
+
+
+def _taken(port: Port) -> Finding:
+    fixes = [port.move]
+    if port.holder_pid:
+        fixes.append(Fix("If it is left from an earlier run, end it.", "container", command=f"kill {port.holder_pid}"))
+    elif port.problem.strength > Strength.PREDICTED:
+        text = "See what holds it, and stop that if it is left over."
+        fixes.append(Fix(text, "both", command=f"ss -ltnp sport = :{port.number}"))
+    return Finding(
+        severity="error" if port.stops_the_run else "warning",
+        confidence="proven" if port.problem.strength == Strength.READ else "likely",
+        title=f"Port {port.number} {port.problem.value}",
+        cause=port.problem.reason,
+        ranks=port.ranks,
+        evidence=[port.problem.evidence, *port.evidence],
+        fixes=fixes[::-1] if port.is_left_over else fixes,
+        check=port.check,
+    )
+
+
+@rule(
+    "port-in-use",
+    source="vLLM distributed/utils.py, StatelessProcessGroup.create.",
+    signs=(port_taken, nccl_port_taken),
+    example="OSError: [Errno 98] Address already in use",
+    near_miss="INFO 08-02 18:15:15 [utils.py:641] Port 29500 is already in use, trying port 29501",
+)
+def port_in_use(facts: Facts) -> Iterable[Finding]:
+    """The port for the group's store cannot be bound.
+
+    The rank that hosts the store fails, and the others connect to whoever holds the port and hang.
+    """
+    return joined_by_source(map(_taken, ports(facts)))
+
+
+def _separate_gpus(layout: Layout, node: Node | None) -> list[Fix]:
+    here = [gpu.cuda_index for gpu in node.gpus if gpu.usable and gpu.cuda_index is not None] if node else []
+    gpus = sorted(here or {*layout.server_devices, *layout.trainer_devices})
+    server = layout.server_devices
+    trainer = [gpu for gpu in gpus if gpu not in server][: len(layout.trainer_devices)]
+    if not trainer and len(server) > 1:
+        keep = (len(server) - 1) // layout.tp * layout.tp or len(server) // 2
+        server, trainer = server[:keep], server[keep:]
+    if not trainer:
+        return [Fix("Give the trainer a second GPU, or run vLLM inside the trainer (colocate mode).", "both")]
+    visible = {"trainer": ",".join(map(str, trainer)), "server": ",".join(map(str, server))}
+    fixes = [Fix("Give the trainer GPUs of its own.", "trainer", {"CUDA_VISIBLE_DEVICES": visible["trainer"]})]
+    if server != layout.server_devices:
+        text = f"With that, shrink the server to tp x dp = {len(server)}."
+        fixes.append(Fix(text, "server", {"CUDA_VISIBLE_DEVICES": visible["server"]}, cost="slower generation"))
+    return fixes
+
+
+@rule(
+    "shared-gpu",
+    source="NCCL src/init.cc, the duplicate GPU check; TRL scripts/vllm_serve.py.",
+    explains=("shared-gpus-overflow",),
+    signs=(gpu_used_twice, same_gpu),
+    example="NCCL WARN Duplicate GPU detected : rank 2 and rank 0 both on CUDA device 7000",
+    near_miss="n1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 2 cudaDev 0 busId 70 commId 0xa - Init COMPLETE\n"
+    "n1:8:8 [0] NCCL INFO comm 0x2 rank 1 nranks 2 cudaDev 0 busId 80 commId 0xa - Init COMPLETE",
+)
+@on_groups
+def shared_gpu(facts: Facts, group: Group) -> Finding | None:
+    """The trainer and a worker are on one GPU.
+
+    NCCL refuses two ranks of one group on the same GPU, and vLLM leaves the trainer little memory there.
+    """
+    placed = {each: gpus for each in (*group.members, *group.beside) if (gpus := each.gpus)}
+    serving = {(each.host, gpu): each for each in placed if each.side == "server" for gpu in placed[each].value}
+    taken = [(each, gpu) for each in placed if each.side == "trainer" for gpu in placed[each].value]
+    if not (clashes := [(each, gpu) for each, gpu in taken if (each.host, gpu) in serving]):
+        return None
+    trainer, server = clashes[0][0], serving[clashes[0][0].host, clashes[0][1]]
+    strength, share = placed[trainer].strength, server.gpu_share
+    refused = trainer in group.members and group.outcome != "working"
+    if not refused and share and share <= MODEST_SHARE:
+        return None
+    shared = sorted({gpu for each, gpu in clashes if placed[each].strength == strength})
+    which, is_sure = f"GPU{'s' * (len(shared) > 1)} {device_list(shared)}", strength > Strength.ASSUMED
+    if group.check == LAUNCH and facts.launch and facts.launch.server and facts.launch.trainer:
+        fixes = separate(facts.launch, facts.launch.server, facts.launch.trainer)
+    else:
+        fixes = _separate_gpus(facts.layout, facts.node) if facts.layout else []
+    return Finding(
+        severity="error" if is_sure and (refused or share) else "warning",
+        confidence="proven" if refused and strength == Strength.READ else "likely" if is_sure else "possible",
+        title=f"The trainer and the server share {which}" if is_sure else f"The trainer may reach the server's {which}",
+        cause=sentences(
+            "NCCL refuses two ranks of one group on the same GPU." if refused else "",
+            f"The server takes {f'about {share:.0%}' if share else 'most'} of each of its GPUs as it starts.",
+            placed[trainer].reason,
+            group.caveat if refused else "",
+        ),
+        ranks=ranks_of([server, trainer]),
+        evidence=[placed[server].evidence, placed[trainer].evidence],
+        fixes=fixes,
+    )

@@ -1,1 +1,0 @@
-"""A running job: who waits for whom, what its sides differ in, and how its GPU memory grows."""

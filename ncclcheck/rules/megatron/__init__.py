@@ -1,1 +1,0 @@
-"""Rules about Megatron and Transformer Engine, as the RL frameworks use them."""

@@ -1,0 +1,157 @@
+"""Decides, from a message's figures and its traceback, why PyTorch ran out of GPU memory."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit, LoggedException, Signature
+from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, SYNC_CODE, ends_in, job_hits
+from ncclcheck.rules.memory.oom.report import GIB, Report, parse
+
+Kind = Literal[
+    "one-gpu", "neighbour", "capped", "engine", "fragments", "gather", "optimizer", "weights", "logits", "attention",
+    "tensor", "full", "room", "gradients", "reload", "evaluation", "generation",
+]  # fmt: skip
+
+MESSAGE = Signature(
+    "oom/message",
+    r"(?:(?:CUDA|HIP|NPU|XPU) out of memory[.,]?|OutOfMemoryError:) (?P<text>(?:Tried to allocate|GPU) \d.*)"
+    r"|Error: CUDA out of memory(?:\.?$|\. Tried[a-z ]*$|[. ]*(?:\.\.\.|…))",
+)
+LOGITS_LINE = Signature("oom/logits", r"^(?:shift_)?logits = (?:self\.lm_head\(|(?:outputs?\.)?logits\b)")
+SCORES_LINE = Signature(
+    "oom/scores", r"^(?:attn_weights|attention_scores|attn_output) = .*(?:matmul|softmax|mask|dot_)"
+)
+START_FAILED = Signature("oom/engine-start", r"^EngineCore failed to start|Error: Engine core initialization failed")
+SIGNATURES = (MESSAGE, LOGITS_LINE, SCORES_LINE, START_FAILED)
+
+ENGINE_PROCESS = r"VllmWorker|EngineCore|Worker_(TP|PP|DP)"
+CHECKPOINT_CODE = r"torch/serialization\.py"
+GATHER_CODE = (
+    r"partition_parameters\.py:__enter__|:_allgather_params|:summon_full_params|:unwrap_model_for_generation"
+    r"|:_?full_(pre_|post_)?state_dict|:full_tensor|:_zero3_consolidated"
+)
+OPTIMIZER_CODE = (
+    r"torch/optim/|fused_adam\.py|bitsandbytes/optim/|:initialize_optimizer_states|:_create_fp32_partitions"
+    r"|/(stage3|stage_1_and_2|bf16_optimizer)\.py:(_?optimizer_)?step$|/optimizer/distrib_optimizer\.py"
+)
+GRADIENT_CODE = (
+    r":_ddp_init_helper|/(stage_1_and_2|bf16_optimizer|param_and_grad_buffer)\.py:__init__|:_setup_for_real_optimizer"
+)
+RELOAD_CODE = r":load_(fsdp2?|megatron)_(model_to_gpu|optimizer|param)|:reload_(deepspeed_)?states|:backload_to_gpu"
+EVALUATION_CODE = r":(nested_concat|torch_pad_and_concatenate)"
+GENERATION_CODE = r"/transformers/generation/utils\.py:"
+WEIGHTS_CODE = (
+    r"module\.py:(_apply|convert)|:from_pretrained|:_move_model_to_device|:_load_state_dict_into_meta_model"
+    r"|:_init_param_handle_from_module|:prepare_model_for_kbit_training"
+)
+LOGITS_CODE = r"(?i):\w*(cross_entropy|log_softmax|logits|logps|log_?probs|entropy|CausalLMLoss)"
+ATTENTION_CODE = r":\w*(eager_attention|sdpa_attention|scaled_dot_product|causal_mask|_attn$)"
+
+MAIN_HOLDER = 0.35
+"""From this share of the GPU on, other processes are the cause, whatever was being allocated."""
+NOTABLE_HOLDER = 0.15
+NOTABLE_SHARE = 0.1
+AMPLE_ROOM = 2 * GIB
+"""Free beyond twice the request. Rounding and other processes' changes do not explain so much."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: Kind
+    report: Report
+    hit: Hit
+    """The message that was read."""
+    hits: list[Hit]
+    exception: LoggedException | None
+
+    def within(self, code: str) -> bool:
+        return self.exception is not None and self.exception.passes_through(code)
+
+
+def diagnose(facts: Facts) -> Diagnosis | None:
+    """One diagnosis for all ranks, from the earliest of the messages that say most."""
+    logs = facts.logs
+    hits = job_hits(facts, MESSAGE)
+    if not logs or not hits:
+        return None
+
+    def order(hit: Hit) -> tuple[bool, bool, bool, int, str]:
+        exception = logs.exception_of(hit)
+        text = hit.values.get("text", "")
+        whole = "unallocated" in text or "reserved in total" in text
+        return not whole, not text, not (exception and exception.frames), hit.place.line, hit.place.source
+
+    hit = min(hits, key=order)
+    report = parse(hit.values.get("text", ""))
+    exception = logs.exception_of(hit)
+    quoted = [line for line in logs.found(LOGITS_LINE, SCORES_LINE) if exception and line.exception == exception.id]
+    kind = _kind(report, exception, {line.signature for line in quoted})
+    unplaced = kind in ("tensor", "full") and not (exception and exception.frames)
+    start_failed = any(failed.place.source == hit.place.source for failed in job_hits(facts, START_FAILED))
+    if unplaced and (start_failed or re.match(ENGINE_PROCESS, logs.process(hit).label or "")):
+        kind = "engine"
+    if kind == "full" and "text" not in hit.values:
+        return None
+    return Diagnosis(kind, report, hit, hits, exception)
+
+
+def _kind(report: Report, exception: LoggedException | None, quoted: set[str]) -> Kind:
+    def within(code: str) -> bool:
+        return exception is not None and exception.passes_through(code)
+
+    def innermost(code: str) -> bool:
+        return exception is not None and ends_in(exception, code, frames=3)
+
+    if report.asked and not report.allowed and (report.free or 0) > 2 * report.asked + AMPLE_ROOM:
+        return "room"
+    elsewhere = report.share(report.elsewhere)
+    shared = elsewhere >= NOTABLE_HOLDER and report.asked <= report.elsewhere + (report.free or 0)
+    if shared and report.gpu == 0 and (within(CHECKPOINT_CODE) or _peers(report)):
+        return "one-gpu"
+    if shared and elsewhere >= MAIN_HOLDER:
+        return "neighbour"
+    if report.allowed and report.asked < (report.free or 0):
+        return "capped"
+    if within(ENGINE_CODE) and not within(SYNC_CODE):
+        return "engine"
+    if much_unused(report) and (report.unused or 0) >= report.asked:
+        return "fragments"
+    if within(GATHER_CODE) or within(SYNC_CODE):
+        return "gather"
+    if within(RELOAD_CODE):
+        return "reload"
+    if innermost(OPTIMIZER_CODE):
+        return "optimizer"
+    if innermost(EVALUATION_CODE):
+        return "evaluation"
+    if within(GRADIENT_CODE):
+        return "neighbour" if shared else "gradients"
+    if within(WEIGHTS_CODE) or within(CHECKPOINT_CODE):
+        return "neighbour" if shared else "weights"
+    if report.asked >= GIB / 2:
+        if innermost(ATTENTION_CODE) or SCORES_LINE.name in quoted:
+            return "attention"
+        if innermost(LOGITS_CODE) or LOGITS_LINE.name in quoted:
+            return "logits"
+    if shared:
+        return "neighbour"
+    if within(GENERATION_CODE):
+        return "generation"
+    large = report.share(report.asked) >= NOTABLE_SHARE if report.total else report.asked >= 8 * GIB
+    return "tensor" if large else "full"
+
+
+def much_unused(report: Report) -> bool:
+    """Whether enough is cached for compaction to matter, and the request would then fit."""
+    unused = report.unused or 0
+    notable = report.share(unused) >= NOTABLE_SHARE if report.total else unused >= 4 * GIB
+    return notable and unused + (report.free or 0) >= report.asked
+
+
+def _peers(report: Report) -> bool:
+    """Whether several other processes hold like amounts, as the ranks of one job do."""
+    largest = max(report.neighbours, default=0)
+    alike = [held for held in report.neighbours if held >= largest / 2]
+    return len(alike) >= 3

@@ -1,0 +1,90 @@
+"""GPU memory that ran out outside PyTorch's allocator, where no figures are given."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.advice import find_gpu_holder
+from ncclcheck.rules.log_helpers.hits import in_a_job
+from ncclcheck.rules.message import message_rule
+
+allocation_failed = message_rule(
+    "cuda-allocation-failed",
+    "CUDA, cuBLAS, cuDNN or Triton could not get GPU memory. The message does not say what holds it.",
+    source="PyTorch's wording of cudaErrorMemoryAllocation and of the libraries' ALLOC_FAILED statuses",
+    messages=[
+        r"(?:Error|Exception|what\(\)): +(?:CUDA (?:driver )?error|Triton Error \[CUDA\]): out of memory",
+        r"(?:CUDA|cuDNN|cusolver|cuFFT) error: CU\w+_(?:ALLOC|DEVICE_ALLOCATION)_FAILED",
+        r"cudaErrorMemoryAllocation: out of memory|cuda runtime error \(2\) ?: out of memory",
+        r"Error: (?:CUDA|HIP) out of memory(?:[. ]*$|\. Tried[a-z ]*[\d. ]*$|[. ]*(?:\.\.\.|…))",
+        r"torch\.(?:cuda\.)?OutOfMemoryError:?$",
+        r"OutOfMemoryError(?:: Allocation on|: Out of memory allocating)|Error: HIP error: out of memory",
+        r"^Error out of memory at line \d+ in file|Error: .{0,60}\bCUDA_ERROR_OUT_OF_MEMORY",
+        r"CUBLAS_STATUS_NOT_INITIALIZED when calling .cublasCreate|CUSOLVER_STATUS_\w+, when calling .cusolverDnCreate",
+        r"Error: (?:Unable to find a valid cuDNN algorithm|No executable batch size found, reached zero)",
+    ],
+    title="Out of GPU memory, with no figures given",
+    cause="At start-up this usually means that another process fills the GPU, or that every rank chose GPU 0. Later it "
+    "means that this process's tensors and cache left no room for a library's workspace. Pinning too much host memory "
+    "gives the same words.",
+    fixes=[
+        find_gpu_holder(),
+        Fix(
+            "Leave headroom: lower the micro-batch size, the sequence length, or vLLM's gpu_memory_utilization.", "both"
+        ),
+        Fix(
+            "Call torch.cuda.set_device(local_rank) first in each rank. With CPU offload, try pin_memory false.",
+            "trainer",
+        ),
+    ],
+    confidence="possible",
+    when=in_a_job,
+    example="RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+    near_miss="RuntimeError: CUDA error: CUBLAS_STATUS_INVALID_VALUE when calling `cublasGemmEx(handle)`",
+)
+
+workspace = message_rule(
+    "attention-workspace-full",
+    "FlashInfer's fixed workspace is too small for a batch.",
+    source="SGLang srt/environ.py for the setting. FlashInfer's allocator for the message. Not checked against "
+    "the source.",
+    messages=[r"(?:Failed to allocate memory|Buffer overflow when allocating memory) for batch_\w+ with size \d+"],
+    title="FlashInfer's workspace is too small for this batch",
+    cause="It is a buffer of a fixed size, so the GPU's free memory makes no difference.",
+    fixes=[
+        Fix("Raise SGLANG_FLASHINFER_WORKSPACE_SIZE or VLLM_FLASHINFER_WORKSPACE_BUFFER_SIZE, in bytes.", "server"),
+        Fix("Choose another attention backend, or run fewer requests at once.", "server"),
+    ],
+    explains=("graph-capture-failed",),
+    example="RuntimeError: Failed to allocate memory for batch_prefill_tmp_v with size 536870912 and alignment 16",
+    near_miss="Allocated a FlashInfer workspace with size 402653184",
+)
+
+absurd_size = message_rule(
+    "allocation-size-garbage",
+    "PyTorch was asked for more than an exabyte, so the size itself is garbage.",
+    source="PyTorch c10/cuda/CUDACachingAllocator.cpp and torch/distributed/distributed_c10d.py (all_gather_object)",
+    messages=[r"out of memory\. Tried to allocate more than 1EB"],
+    title="A garbage size was allocated, which is no real lack of memory",
+    cause="gather_object and broadcast_object_list first exchange a length. It is garbage when the ranks are in "
+    "different collectives, have not each chosen their own GPU, or P2P corrupts the transfer.",
+    fixes=[
+        Fix("Make every rank call the same collectives in the same order, after torch.cuda.set_device.", "trainer"),
+        Fix("Have torch compare the ranks' calls.", "trainer", env={"TORCH_DISTRIBUTED_DEBUG": "DETAIL"}),
+        Fix("Run `ncclcheck doctor`, which checks that transfers between the GPUs arrive intact.", "both"),
+    ],
+    confidence="possible",
+    explains=("cuda-allocation-failed",),
+    example="torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.",
+    near_miss="torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 1.00 GiB.",
+)
+
+spilled = message_rule(
+    "quantised-model-spills",
+    "A quantised model does not fit in the free GPU memory, and its device map put layers on the CPU.",
+    source="transformers quantizers/quantizer_bnb_4bit.py",
+    messages=[r"Error: Some modules are dispatched on the CPU or the disk"],
+    title="Out of GPU memory: the quantised model does not fit in what is free",
+    cause="The automatic device map counts only free memory, so an engine, or an earlier notebook cell, on the same "
+    "GPU can cause this too.",
+    fixes=[find_gpu_holder(), Fix("Use a smaller model, or a larger GPU or more of them.", "trainer")],
+    example="ValueError: Some modules are dispatched on the CPU or the disk. Make sure you have enough GPU RAM",
+    near_miss="Some parameters are on the meta device because they were offloaded to the cpu.",
+)

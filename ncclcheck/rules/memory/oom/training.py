@@ -1,0 +1,138 @@
+"""PyTorch ran out of GPU memory at a stage of training that the traceback shows."""
+
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.log_helpers.terms import Terms
+from ncclcheck.rules.memory.oom.advice import FULL, LOAD_ON_CPU, Advice, message, oom_rule, sharding
+from ncclcheck.rules.memory.oom.diagnosis import CHECKPOINT_CODE, Diagnosis
+
+
+@oom_rule(
+    "oom-weight-gather",
+    "gather",
+    example=message("600.00 MiB", allocated=79, at="deepspeed/runtime/zero/partition_parameters.py:__enter__"),
+    near_miss=message("600.00 MiB", allocated=79, at="deepspeed/runtime/zero/stage3.py:backward"),
+)
+def weight_gather(found: Diagnosis, terms: Terms) -> Advice:
+    """Memory ran out while whole weights were gathered from ZeRO-3 or FSDP shards, or handed to the engine."""
+    return Advice(
+        "likely",
+        "Out of GPU memory while gathering weights for a sync, generation or a save",
+        "Gathering puts whole tensors on each GPU, on top of its shards and of any engine that is awake there.",
+        [
+            Fix(
+                "Gather a few layers at a time: --move_model_batches in ms-swift; fsdp2, or layered_summon with LoRA, "
+                "in verl; ds3_gather_for_generation=False in TRL without vLLM.",
+                "trainer",
+                cost="a slower sync",
+            ),
+            Fix(f"If the engine shares the GPU, lower {terms.share} and use {terms.offload}.", "both"),
+        ],
+    )
+
+
+@oom_rule(
+    "oom-optimizer-state",
+    "optimizer",
+    example=message("600.00 MiB", allocated=79, at="torch/optim/adam.py:_init_group"),
+    near_miss=FULL,
+)
+def optimizer_state(found: Diagnosis, terms: Terms) -> Advice:
+    """Memory ran out in the optimizer, whose state appears at the first step and does not depend on the batch."""
+    lighter = Fix("Use an 8-bit or paged optimizer, or fused=True, which needs no temporary copy.", "trainer")
+    return Advice(
+        "likely",
+        "Out of GPU memory for the optimizer's state",
+        "Adam adds two values for each parameter at its first step, so a smaller batch will hardly help.",
+        [sharding(terms), lighter],
+    )
+
+
+@oom_rule(
+    "oom-model-too-large",
+    "weights",
+    example=message("600.00 MiB", allocated=79, at="torch/nn/modules/module.py:convert"),
+    near_miss=message("600.00 MiB", allocated=6, others=(73,), at="torch/nn/modules/module.py:convert"),
+)
+def model_too_large(found: Diagnosis, terms: Terms) -> Advice:
+    """The weights, with whatever the process loaded before them, do not fit on one GPU."""
+    fixes = [
+        Fix("Load in bfloat16 rather than float32, or quantised to 4 bits with LoRA.", "trainer"),
+        Fix("Shard while loading, with ZeRO-3's zero.Init or FSDP, so that no GPU holds the whole model.", "trainer"),
+    ]
+    if found.within(CHECKPOINT_CODE):
+        fixes.insert(0, Fix(LOAD_ON_CPU, "trainer"))
+    why = "It happened while weights were being loaded, so the batch size plays no part."
+    return Advice("likely", "Out of GPU memory: the model's weights do not fit", why, fixes)
+
+
+@oom_rule(
+    "oom-gradient-buffers",
+    "gradients",
+    example=message("30.00 GiB", allocated=60, at="torch/nn/parallel/distributed.py:_ddp_init_helper"),
+    near_miss=FULL,
+)
+def gradient_buffers(found: Diagnosis, terms: Terms) -> Advice:
+    """DDP, DeepSpeed or Megatron could not set up its flat copies of the gradients and weights."""
+    return Advice(
+        "likely",
+        "Out of GPU memory for the gradient buffers, before the first step",
+        "They are as large as the trainable weights on that GPU, or twice that in float32, whatever the batch size.",
+        [sharding(terms), Fix("Load the model in bfloat16 rather than float32.", "trainer")],
+    )
+
+
+@oom_rule(
+    "oom-trainer-reload",
+    "reload",
+    example=message("600.00 MiB", allocated=79, at="verl/utils/fsdp_utils.py:load_fsdp_optimizer"),
+    near_miss=FULL,
+)
+def trainer_reload(found: Diagnosis, terms: Terms) -> Advice:
+    """An offloaded trainer could not move its weights or optimizer state back to the GPU."""
+    return Advice(
+        "likely",
+        "Out of GPU memory while the trainer's offloaded state came back",
+        "The engine had not given its memory up, or this rank's shard is too large for the GPU.",
+        [
+            Fix(f"Let the engine sleep first (verl: free_cache_engine=True), or lower {terms.share}.", "server"),
+            Fix("Shard the model and the optimizer over more GPUs, or train a LoRA adapter.", "trainer"),
+        ],
+    )
+
+
+@oom_rule(
+    "oom-evaluation-logits",
+    "evaluation",
+    example=message("20.00 GiB", allocated=70, at="transformers/trainer_pt_utils.py:torch_pad_and_concatenate"),
+    near_miss=FULL,
+)
+def evaluation_logits(found: Diagnosis, terms: Terms) -> Advice:
+    """transformers' Trainer kept the logits of the whole evaluation set on the GPU."""
+    return Advice(
+        "likely",
+        "Out of GPU memory while evaluation collected its logits",
+        "For compute_metrics, the Trainer joins every batch's logits on the GPU, so the batch size hardly matters.",
+        [
+            Fix("Keep only what the metric needs, such as the argmax, with preprocess_logits_for_metrics.", "trainer"),
+            Fix("Or set eval_accumulation_steps=1, which moves them to the CPU.", "trainer", cost="host RAM"),
+        ],
+    )
+
+
+@oom_rule(
+    "oom-trainer-generation",
+    "generation",
+    example=message("600.00 MiB", allocated=79, at="transformers/generation/utils.py:_sample"),
+    near_miss=FULL,
+)
+def trainer_generation(found: Diagnosis, terms: Terms) -> Advice:
+    """Memory ran out in transformers' generate."""
+    return Advice(
+        "likely",
+        "Out of GPU memory while transformers generated",
+        "Its KV cache grows with the number of sequences and their length, on top of the model and any training state.",
+        [
+            Fix("Generate fewer sequences at once (the batch size, num_generations), or shorter ones.", "trainer"),
+            Fix("Or generate with vLLM on another GPU. To make room here, quantise or shard the model.", "trainer"),
+        ],
+    )

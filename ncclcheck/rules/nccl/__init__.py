@@ -1,1 +1,0 @@
-"""What logs say of NCCL, its transports, the network, the driver and the hardware."""

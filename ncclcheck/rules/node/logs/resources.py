@@ -1,0 +1,167 @@
+"""The machine's own memory."""
+
+import re
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit, Logs, Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, Scope, Timing, rule
+from ncclcheck.rules.log_helpers.declaring import general, on_logs, traceback
+from ncclcheck.rules.log_helpers.outcome import is_fatal
+from ncclcheck.rules.message import message_rule, quotes
+
+KERNEL = Signature(
+    "host-out-of-memory/kernel",
+    r"[Oo]ut of memory: Kill(?:ed)? process \d+ \(|\boom-kill:constraint=|\S invoked oom-killer: ",
+)
+SUPERVISOR = Signature(
+    "host-out-of-memory/supervisor",
+    r"Detected \d+ oom.kill event|srun: error: \S+ tasks? [\d,-]+: Out Of Memory|Exceeded (?:job|step) memory limit"
+    r"|killed due to the node running low on memory|Workers \(tasks / actors\) killed due to memory pressure"
+    r"|Error: \d+ worker\(s\) were killed due to|^(?:Reason: +|\S+ +\d+/\d+ +)OOMKilled\b|\"OOMKilled\": true"
+    r"|The node was low on resource: memory|^TERM_MEMLIMIT: job killed|PBS: job killed: v?mem \S+ exceeded limit",
+)
+REFUSED = Signature(
+    "host-out-of-memory/refused",
+    r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|^OSError: \[Errno 12\] Cannot allocate memory"
+    r"|^(?:[\w.]+_Array)?MemoryError(?:$|: )|Error: unable to mmap \d+ bytes from file .*Cannot allocate memory"
+    r"|(?:instance of '|what\(\): +)std::bad_alloc|^memory allocation of \d+ bytes failed"
+    r"|\bfork: Cannot allocate memory"
+    r"|(?:NCCL WARN |^)Failed to malloc \d+ bytes|^[\w.]*ArrowMemoryError: |SafetensorError: .*Cannot allocate memory",
+)
+PINS = Signature("pinning-failed/call", r"\.pin_memory\(|\bpin_memory=True")
+LINES_FROM_CODE_TO_ERROR = 2
+LESS_HOST_MEMORY = Fix(
+    "Use less host RAM: fewer DataLoader and dataset workers, no CPU offload of optimizer or parameters, a smaller "
+    "vLLM swap space, and load the model on one rank only (low_cpu_mem_usage, ZeRO-3 init).",
+    "both",
+)
+MORE_HOST_MEMORY = Fix(
+    "Give the job more host memory: Slurm's --mem, Docker's --memory, the pod's limit or a larger machine.", "container"
+)
+
+
+def _was_refused(logs: Logs, hit: Hit) -> bool:
+    """A sandbox prints the bare MemoryError of a model's own program, and goes on."""
+    is_bare = hit.place.text.startswith("MemoryError")
+    return not logs.harmless(hit) and (not is_bare or is_fatal(Facts(logs=logs), hit))
+
+
+@rule(
+    "host-out-of-memory",
+    source="Slurm's cgroup plugin; Ray's memory monitor; PyTorch's CPU allocator. The lines of Linux, Kubernetes, PBS "
+    "and LSF: Not checked against the source.",
+    scope=Scope.GENERAL,
+    signatures=(KERNEL, SUPERVISOR, REFUSED),
+    timing=Timing.AFTERWARDS,
+    example="slurmstepd: error: Detected 1 oom_kill event in StepId=81.0. Some of the step tasks were OOM Killed.\n",
+    near_miss="Set RAY_memory_monitor_refresh_ms=0 to turn the OOM killer off.\n",
+)
+@on_logs
+def host_out_of_memory(logs: Logs) -> Iterator[Finding]:
+    """The machine or container ran out of RAM, which is not GPU memory.
+
+    The kernel, Slurm, Kubernetes or Ray says so. A bare SIGKILL is `killed`.
+    """
+    kills = [hit for hit in logs.found(SUPERVISOR, KERNEL) if hit.part != "code" and not hit.carried_on]
+    hits = kills or [hit for hit in logs.found(REFUSED) if _was_refused(logs, hit)]
+    if not hits:
+        return
+    grows = "If use grows from step to step, look for a leak, such as vLLM's multimodal preprocessor cache."
+    if any(re.search("low on memory|memory pressure", hit.place.text) for hit in hits):
+        grows = f"Ray's message lists the largest processes; RAY_memory_usage_threshold only buys a little. {grows}"
+    yield Finding(
+        severity="error",
+        # A kernel log can hold the kills of other jobs.
+        confidence="proven" if any(hit.signature == SUPERVISOR.name for hit in hits) else "likely",
+        title="The host ran out of memory" + (", and the OOM killer ended a process" if kills else ""),
+        cause="This is system RAM or the job's memory limit, not GPU memory. Each rank holds its own copy of what it "
+        "loads, and offloading, checkpoints and vLLM's sleep mode move whole models there.",
+        evidence=quotes(hits),
+        fixes=[LESS_HOST_MEMORY, MORE_HOST_MEMORY, Fix(grows, "both")],
+    )
+
+
+@rule(
+    "pinning-failed",
+    source="PyTorch aten/src/ATen/cuda/CachingHostAllocator.cpp; DeepSpeed accelerator/cuda_accelerator.py.",
+    signatures=(PINS,),
+    explains=("cuda-allocation-failed",),
+    example=traceback("    return tensor.pin_memory()", "RuntimeError: CUDA error: out of memory"),
+    near_miss=traceback("    return tensor.cuda()", "RuntimeError: CUDA error: out of memory"),
+)
+@on_logs
+def pinning_failed(logs: Logs) -> Iterator[Finding]:
+    """CUDA refused to pin host memory for a tensor. Its "out of memory" is then not about the GPU."""
+    errors = [
+        error
+        for hit in logs.found(PINS)
+        if hit.part == "code" and (error := logs.exception_of(hit)) and not error.harmless
+        if error.place.line - hit.place.line <= LINES_FROM_CODE_TO_ERROR
+        if re.match(r"CUDA error: (?:out of memory|invalid argument|OS call failed)", error.summary)
+    ]
+    if errors:
+        yield Finding(
+            severity="error",
+            confidence="likely",
+            title="Host memory could not be pinned",
+            cause="The failing call locks host RAM, not GPU memory. There is too little of it, or WSL or a virtual "
+            "machine limits how much can be pinned.",
+            ranks=logs.ranks(errors),
+            evidence=quotes(errors),
+            fixes=[
+                Fix(
+                    "Set pin_memory to false in the offload settings and the data loader.",
+                    "trainer",
+                    cost="slower copies",
+                ),
+                LESS_HOST_MEMORY,
+                MORE_HOST_MEMORY,
+            ],
+        )
+
+
+shared_object_gone = general(
+    message_rule(
+        "shared-object-gone",
+        "A process could not open shared memory that torch or vLLM made in another.",
+        source="vLLM distributed/device_communicators/shm_broadcast.py; PyTorch aten/src/ATen/MapAllocator.cpp.",
+        messages=[
+            r"Error: 'ShmRingBuffer' object has no attribute 'shared_memory'",
+            r"Error: unable to open shared memory object </torch_\w+> in read-write mode: No such file",
+            r"^FileNotFoundError: .*'/psm_\w+'",
+        ],
+        when=is_fatal,
+        depth=Depth.SYMPTOM,
+        confidence="possible",
+        title="A peer's shared memory is not in this process's /dev/shm",
+        cause="Likeliest first: its owner has ended; the two are in different containers or on different nodes; "
+        "systemd's RemoveIPC or another job's clean-up emptied /dev/shm.",
+        fixes=[
+            Fix("Give explain the other processes' logs too: look for an earlier error.", "both"),
+            Fix("Run both in one container, or share /dev/shm (--ipc=host).", "container"),
+            Fix("Ask the administrator to set RemoveIPC=no in /etc/systemd/logind.conf.", "host"),
+        ],
+        example=traceback("FileNotFoundError: [Errno 2] No such file or directory: '/psm_4f2a'"),
+        near_miss="UserWarning: resource_tracker: '/psm_4f2a': [Errno 2] No such file or directory: '/psm_4f2a'\n",
+    )
+)
+
+
+object_store_full = general(
+    message_rule(
+        "ray-object-store-full",
+        "Ray's object store has no room for a batch or for weights.",
+        source="Ray python/ray/exceptions.py.",
+        messages=[r"^ray\.exceptions\.(?:RayTaskError\()?ObjectStoreFullError\b"],
+        title="Ray's object store is full",
+        cause="It lives in /dev/shm and holds every object that is still referred to. This is host memory.",
+        fixes=[
+            Fix("Pass smaller batches, and drop references to old ones; `ray memory` lists them.", "trainer"),
+            Fix("Raise --object-store-memory for `ray start`, and /dev/shm with it.", "container"),
+        ],
+        example=traceback("ray.exceptions.ObjectStoreFullError: Failed to put object 00ff in object store"),
+        near_miss="(raylet) Spilled 4096 MiB, 12 objects, write throughput 800 MiB/s.\n",
+    )
+)

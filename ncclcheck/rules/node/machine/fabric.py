@@ -1,0 +1,108 @@
+"""The NVSwitch fabric."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.node import Gpu, Node
+from ncclcheck.model.report import Evidence, Finding, Fix
+from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.node.logs.driver import FABRIC_NOT_READY
+from ncclcheck.rules.node.machine.common import avoid, name_gpus, on_host, our_gpus, problem_evidence, reading, surveyed
+
+CUDA_SYSTEM_NOT_READY = 802
+
+
+@rule(
+    "fabric-manager-down",
+    source="cuda.h (CUDA_ERROR_SYSTEM_NOT_READY), nvml.h (nvmlGpuFabricState_t)",
+    depth=Depth.MACHINE,
+    explains=("driver-broken", "driver-hangs", "nvlink-down"),
+    signs=(FABRIC_NOT_READY,),
+    example="RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized",
+    near_miss="The reward system not yet initialized; waiting",
+)
+def fabric_manager_down(facts: Facts) -> Iterator[Finding]:
+    """Fabric Manager has not set up the NVSwitch fabric.
+
+    On NVSwitch machines CUDA refuses to start, with error 802, until it has; nvidia-smi looks healthy meanwhile. The
+    service runs on the host and must be of the driver's exact version. No NCCL setting helps. If CUDA starts and
+    a GPU has not joined the fabric, that is a warning.
+    """
+    node = facts.node
+    if not node:
+        return
+    problem = node.driver.cuda_problem
+    waiting = [gpu for gpu in node.gpus if gpu.fabric in ("not-started", "in-progress", "failed")]
+    refused = problem is not None and problem.code == CUDA_SYSTEM_NOT_READY
+    blocked = refused or (problem is not None and problem.outcome == "hung" and bool(waiting))
+    if not blocked:
+        yield from _not_joined(facts)
+        return
+    evidence = [problem_evidence("CUDA", problem)] if problem else []
+    evidence += _states(waiting)
+    evidence += [reading(gpu, "its NVLinks lead to an NVSwitch") for gpu in node.gpus if gpu.nvswitch][:1]
+    version = node.driver.version or "the driver's version"
+    yield Finding(
+        severity="error",
+        confidence="proven" if refused and waiting else "likely",
+        title="Fabric Manager has not set up the NVSwitch fabric",
+        cause="CUDA cannot start until it has, though nvidia-smi lists the GPUs. No NCCL setting gets round this.",
+        evidence=evidence,
+        fixes=[
+            on_host(node, "start Fabric Manager", "sudo systemctl enable --now nvidia-fabricmanager"),
+            on_host(node, f"install Fabric Manager at exactly {version}, if it will not start"),
+        ],
+        check="driver",
+    )
+
+
+def _not_joined(facts: Facts) -> Iterator[Finding]:
+    node = surveyed(facts)
+    outside = [gpu for gpu in _on_fabric(node) if gpu.fabric in ("in-progress", "failed")]
+    if node and outside:
+        yield Finding(
+            severity="warning",
+            confidence="possible",
+            title=f"{name_gpus(outside)} {'has' if len(outside) == 1 else 'have'} not joined the NVSwitch fabric",
+            cause="CUDA starts, but registering with Fabric Manager failed or has not ended, so NVLink may not work.",
+            evidence=_states(outside),
+            fixes=[*avoid(node, outside), _read_log(node)],
+            check="driver",
+        )
+
+
+def _on_fabric(node: Node | None) -> list[Gpu]:
+    """A lone GPU has no use for the fabric, unless it reaches other nodes through it."""
+    gpus = our_gpus(node)
+    return gpus if len(gpus) > 1 or (node and node.imex_channels) else []
+
+
+def _states(gpus: list[Gpu]) -> list[Evidence]:
+    states = sorted({f"{gpu.fabric} ({gpu.fabric_error})" if gpu.fabric_error else str(gpu.fabric) for gpu in gpus})
+    return [Evidence("NVML", f"{name_gpus(gpus)}: fabric state {', '.join(states)}")] if gpus else []
+
+
+def _read_log(node: Node) -> Fix:
+    action = "read Fabric Manager's log, and reset the GPUs if this lasts"
+    return on_host(node, action, "sudo journalctl -u nvidia-fabricmanager")
+
+
+@rule("fabric-unhealthy", source="nvml.h (NVML_GPU_FABRIC_HEALTH_MASK_*, NVML_GPU_FABRIC_HEALTH_SUMMARY_*)")
+def fabric_unhealthy(facts: Facts) -> Iterator[Finding]:
+    """A GPU has joined the NVLink fabric, and the driver says that the fabric is degraded there.
+
+    That is less bandwidth, a bad route, a recovery under way or a wrong configuration. GPUs and drivers that report
+    no such health, as most H100s do not, are not judged.
+    """
+    node = surveyed(facts)
+    gpus = [gpu for gpu in _on_fabric(node) if gpu.fabric_faults]
+    if node and gpus:
+        yield Finding(
+            severity="warning",
+            confidence="proven",
+            title=f"The NVLink fabric is not healthy at {name_gpus(gpus)}",
+            cause="Collectives over it may be slow, or may hang. A recovery can end by itself, so look again soon.",
+            evidence=[reading(gpu, ", ".join(gpu.fabric_faults or ())) for gpu in gpus],
+            fixes=[*avoid(node, gpus), _read_log(node)],
+            check="topology",
+        )

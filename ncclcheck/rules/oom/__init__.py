@@ -1,1 +1,0 @@
-"""GPU memory that ran out: in PyTorch, in an inference engine, or in a library."""

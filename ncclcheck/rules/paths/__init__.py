@@ -1,1 +1,0 @@
-"""Nodes that were lost, and the way between nodes, layer by layer."""

@@ -1,1 +1,0 @@
-"""Rules about what the probes of the GPUs found."""

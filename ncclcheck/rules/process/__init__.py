@@ -1,1 +1,0 @@
-"""Rules about processes: exceptions, signals, launchers, and ranks that wait for one another."""

@@ -1,1 +1,0 @@
-"""Rules about Ray: its cluster, its placement of actors, and what it carries between them."""

@@ -1,1 +1,0 @@
-"""What the RL frameworks refuse: layouts, settings, data and versions."""

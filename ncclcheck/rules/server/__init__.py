@@ -1,1 +1,0 @@
-"""What a running server shows when it is read or joined."""

@@ -1,1 +1,0 @@
-"""Faults of the trainer: its sharding, its adapters, its data and its settings."""

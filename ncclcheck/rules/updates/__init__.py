@@ -1,1 +1,0 @@
-"""The weight sync between a trainer and an engine, as their logs show it."""

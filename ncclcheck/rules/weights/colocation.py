@@ -1,0 +1,133 @@
+"""A trainer and an engine on the same GPUs: sleep mode and offloading."""
+
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.launch import allocator
+from ncclcheck.rules.log_helpers.advice import expandable_segments_off
+from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, RAISED, job_exceptions, job_hits
+from ncclcheck.rules.message import message_rule, quotes
+
+SLEEP_STATE = Signature(
+    "sleep/state", r"^It took (?P<seconds>[\d.]+) seconds to (?P<change>fall asleep|wake up(?: tags .'weights'.\.?$)?)"
+)
+NONE_FREED = Signature("sleep/none-freed", r"Fatal Python error: none_dealloc")
+
+expandable_sleep = message_rule(
+    "sleep-expandable-segments",
+    "The engine's sleep mode cannot be used with expandable segments.",
+    source="vLLM device_allocator/cumem.py",
+    messages=[
+        r"Expandable segments are not compatible with memory pool",
+        r"TorchMemorySaver is disabled for the current process because expandable_segments",
+        r"Error: .*[Ss]tandby mode is not supported with expandable segments",
+        r"MemPool doesn't currently support expandable_segments",
+    ],
+    title="The engine's sleep mode refuses expandable_segments:True",
+    cause="PyTorch's out-of-memory message suggests that setting, and the engine inherits it from the trainer's "
+    "environment. Its memory pool cannot work with it.",
+    fixes=[expandable_segments_off(), Fix("Or upgrade vLLM: 0.20.1 turns them off around its own pool.", "server")],
+    example="AssertionError: Expandable segments are not compatible with memory pool.",
+    near_miss="PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+    signs=(allocator.sleep_expandable_segments,),
+)
+
+sleep_unavailable = message_rule(
+    "sleep-unavailable",
+    "vLLM cannot use sleep mode in this process.",
+    source="vLLM v1/worker/gpu_worker.py; device_allocator/cumem.py",
+    messages=[
+        r"Sleep mode can only be used for one instance per process",
+        r"Unsloth: vLLM \S+ (?:crashes with|has a known bug)",
+        rf"{RAISED}(?:Sleep mode is not supported on current platform|cumem allocator is not available)",
+    ],
+    title="vLLM cannot use sleep mode here",
+    cause="It needs its compiled allocator on a supported GPU, and allows one engine in a process. A notebook cell "
+    "that is run again makes a second. Unsloth refuses standby on vLLM 0.10 and 0.14.",
+    fixes=[
+        Fix(
+            "Restart the process, and create one engine in it. If the message names a version, upgrade vLLM.", "server"
+        ),
+        Fix("Turn enable_sleep_mode off, and lower gpu_memory_utilization.", "server", cost="a smaller KV cache"),
+    ],
+    example="AssertionError: Sleep mode can only be used for one instance per process.",
+    near_miss="It took 1.2 seconds to fall asleep.",
+)
+
+pool_fault = message_rule(
+    "sleep-state-fault",
+    "vLLM's sleep-mode allocator failed for another reason than lack of memory.",
+    source="vLLM device_allocator/cumem.py",
+    messages=[r"CUDA Error: (?:invalid argument|an illegal memory access)[\w ]* at \S*cumem_allocator\.cpp"],
+    title="vLLM's memory was not in the state that sleep or wake-up expects",
+    cause="Most likely first: it was put to sleep with requests still running; it was used or woken twice while "
+    "asleep; an earlier wake-up ran out of memory part-way.",
+    fixes=[
+        Fix("Let requests finish or abort them before sleep, and wake the engine once before any use.", "trainer"),
+        Fix("Run without sleep (verl: free_cache_engine=False) at a lower gpu_memory_utilization.", "server"),
+    ],
+    confidence="possible",
+    example="RuntimeError: CUDA Error: invalid argument at /workspace/csrc/cumem_allocator.cpp:130",
+    near_miss="RuntimeError: CUDA Error: out of memory at /workspace/csrc/cumem_allocator.cpp:62",
+)
+
+
+@rule(
+    "used-while-asleep",
+    source="vLLM v1/executor/abstract.py (sleep)",
+    signatures=(SLEEP_STATE,),
+    example="It took 3.1 seconds to fall asleep.\nTraceback (most recent call last):\n"
+    '  File "/venv/vllm/v1/worker/gpu_worker.py", line 9, in execute_model\n'
+    "RuntimeError: CUDA error: an illegal memory access was encountered",
+    near_miss="It took 3.1 seconds to fall asleep.\nRuntimeError: CUDA error: an illegal memory access was encountered",
+)
+def used_while_asleep(facts: Facts) -> Iterator[Finding]:
+    """vLLM ran a request after it had given its GPU memory back."""
+    changes = facts.logs.found(SLEEP_STATE) if facts.logs else []
+    last_change = {hit.place.source: hit for hit in sorted(changes, key=lambda hit: hit.place.line)}
+    for error in job_exceptions(facts):
+        last = last_change.get(error.place.source)
+        if not last or last.values["change"] == "wake up" or last.place.line > error.place.line:
+            continue
+        if "illegal memory access" in error.summary and error.passes_through(rf"{ENGINE_CODE}.*:execute_(model|dummy)"):
+            yield Finding(
+                severity="error",
+                confidence="possible",
+                title="vLLM seems to have run a request while asleep",
+                cause="The log shows it asleep, or with only its weights awake. Its KV cache was then unmapped.",
+                evidence=quotes([error, last]),
+                fixes=[
+                    Fix("Let requests finish or abort them before sleep, and send none until wake_up.", "trainer"),
+                    Fix("Run without sleep mode, at a lower gpu_memory_utilization.", "server"),
+                ],
+            )
+            return
+
+
+@rule(
+    "sleep-frees-none",
+    source="modelscope/ms-swift issue 5231",
+    signatures=(SLEEP_STATE, NONE_FREED),
+    example="It took 0.6 seconds to wake up tags ['weights'].\nFatal Python error: none_dealloc: deallocating None",
+    near_miss="It took 0.6 seconds to wake up tags ['weights'].\nFatal Python error: Segmentation fault",
+)
+def sleep_frees_none(facts: Facts) -> Iterator[Finding]:
+    """Python aborted on a reference-count bug, as it does in a run that puts vLLM to sleep again and again."""
+    if not facts.logs or not (crashes := job_hits(facts, NONE_FREED)):
+        return
+    where = "probably in vLLM's sleep mode" if facts.logs.found(SLEEP_STATE) else "in some C extension"
+    yield Finding(
+        severity="error",
+        confidence="possible",
+        title=f"Python crashed on a reference-count bug, {where}",
+        cause="A C extension drops a reference to None each time that it is called, until none is left. vLLM's "
+        "sleep mode has done so, after many cycles of sleep and wake-up.",
+        evidence=quotes(crashes),
+        fixes=[
+            Fix("Upgrade vLLM, or use Python 3.12 or later, where None cannot be freed.", "both"),
+            Fix("If the engine sleeps, run without that, at a lower gpu_memory_utilization.", "server"),
+        ],
+    )

@@ -1,0 +1,253 @@
+"""The group that joins the trainer to the server's workers, and the calls that drive it."""
+
+import re
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Event, Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import Depth, rule
+from ncclcheck.rules.group.server import joining
+from ncclcheck.rules.log_helpers.advice import NCCL_DEBUG
+from ncclcheck.rules.log_helpers.hits import ends_in, in_a_job, job_exceptions, job_hits
+from ncclcheck.rules.message import message_rule, quotes, said
+from ncclcheck.rules.weights.server import READ_SERVER_LOG, SAME_VERSIONS
+
+DEFAULT_GROUP_PORT = 51216
+JOINING_CODE = r":(init_communicator|init_weight_transfer\w*|init_weights_update_group|_?stateless_init_process_group)"
+STORE_TIMEOUT = r"client socket has (timed out|failed)|Timed out after \d+ seconds waiting|wait timeout|Socket Timeout"
+PORT_SILENT = Signature(
+    "sync-group-timeout",
+    rf"client socket has (?:timed out|failed).* (?:connect to|address of) \(\S+, {DEFAULT_GROUP_PORT}\)"
+    r"|wait timeout after \d+ms, keys: /broadcast_from/0/0\b",
+)
+SGLANG_FAILED = Signature(
+    "sglang-group-failed",
+    r"Failed to initialize custom process group: (?:(?P<nccl>NCCL error)(?: in: \S+|:)(?: (?P<result>\w+(?: \w+)+))?)?",
+)
+WRONG_DEVICE = Signature(
+    "communicator-device",
+    r"this nccl communicator is created to work on (?P<made>[\w:]+), but the input tensor is on (?P<used>[\w:]+)",
+)
+
+
+same_gpu = said(
+    "shared-gpu/server",
+    r"Attempting to use the same CUDA device (?:\(UUID: \S+ )?for multiple distinct",
+    title="The trainer and the vLLM server are on the same GPU",
+    cause="NCCL cannot have two ranks of one group on one GPU, so the server refuses to join and the trainer waits. "
+    "Without CUDA_VISIBLE_DEVICES, both start from GPU 0.",
+    fixes=[
+        Fix("Give the trainer and the server separate GPUs, with CUDA_VISIBLE_DEVICES lists that do not meet.", "both"),
+        Fix('To share GPUs, run no server and set vllm_mode="colocate".', "trainer"),
+    ],
+    confidence="proven",
+)
+
+not_initialised = message_rule(
+    "sync-group-not-open",
+    "Weights were sent before the group existed on the server.",
+    source="TRL scripts/vllm_serve.py; vLLM distributed/weight_transfer/nccl_engine.py; SGLang srt/model_executor/",
+    messages=[
+        r"Communicator not initialized\. Call",
+        r"NCCL weight transfer not initialized\.",
+        r"'VLLMClient' object has no attribute '(?:pynccl_comms?|communicator)'",
+        r"'NoneType' object has no attribute '(?:broadcast|broadcast_obj)'",
+        r"object has no attribute '(?:_?model_update_group|nccl_broadcast_receiver)'",
+        r"Error: model update group must be initialized|Error: Group \S+ not in .*init_weights_update_group",
+    ],
+    title="Weights were sent before the weight-sync group was set up",
+    cause="The set-up call was never made or failed earlier, or the server has restarted since.",
+    fixes=[
+        Fix("Look for an earlier error in the server's log, then restart the server and after it the trainer.", "both"),
+        Fix(
+            "In your own code, call init_communicator or /init_weight_transfer_engine before any update; in SGLang, "
+            "init_weights_update_group with the same group_name.",
+            "trainer",
+        ),
+    ],
+    depth=Depth.SYMPTOM,
+    explains=("killed",),
+    example="RuntimeError: Communicator not initialized. Call `init_communicator` first.",
+    near_miss="AttributeError: 'VLLMClient' object has no attribute 'chat'",
+)
+
+out_of_order = message_rule(
+    "weight-update-out-of-order",
+    "The trainer does not bracket its update with the start and finish calls that this vLLM needs.",
+    source="vLLM v1/worker/gpu_worker.py (update_weights)",
+    messages=[r"start_weight_update must be called before", r"finish_weight_update called without a matching"],
+    title="The trainer updated weights without calling start_weight_update",
+    cause="Newer vLLM needs /start_weight_update and /finish_weight_update around each sync. A trainer written for "
+    "an older one calls neither.",
+    fixes=[Fix("Upgrade the framework, or install the vLLM that it was written for.", "both")],
+    example="RuntimeError: start_weight_update must be called before update_weights.",
+    near_miss='INFO:     127.0.0.1:40112 - "POST /start_weight_update HTTP/1.1" 200 OK',
+)
+
+
+@rule(
+    "sync-group-timeout",
+    source="vLLM distributed/utils.py (StatelessProcessGroup.create); TRL generation/vllm_client.py",
+    depth=Depth.ECHO,
+    signatures=(PORT_SILENT,),
+    explains=("store-timeout",),
+    example="[c10d] The client socket has timed out after 300000ms while trying to connect to (node-b, 51216).",
+    near_miss="[c10d] The client socket has timed out after 300000ms while trying to connect to (node-b, 29500).",
+    signs=(joining.nobody_came,),
+)
+def sync_group_timeout(facts: Facts) -> Iterator[Finding]:
+    """The other side never came to the weight-sync group's port. This side's log cannot say why."""
+    events: list[Event] = [*job_hits(facts, PORT_SILENT)]
+    for error in job_exceptions(facts):
+        if error.passes_through(JOINING_CODE) and re.search(STORE_TIMEOUT, error.message):
+            events.append(error)
+    if not events:
+        return
+    yield Finding(
+        severity="error",
+        confidence="possible",
+        title="The weight-sync group never formed: the other side did not come to its port",
+        cause="The server answers the set-up call before its workers act, so their errors do not reach the trainer. "
+        "Most likely first: they failed (versions that do not match, or a group left open by an earlier trainer); "
+        "the group's port or address cannot be reached; the two sides count different numbers of workers.",
+        evidence=quotes(events),
+        fixes=[
+            READ_SERVER_LOG,
+            Fix("Restart the server, with the same versions of the framework and of vLLM as the trainer.", "both"),
+            Fix(
+                f"Across machines or containers, open the group's port ({DEFAULT_GROUP_PORT} by default) as well as "
+                "the HTTP port, and give a real address rather than 0.0.0.0.",
+                "both",
+            ),
+        ],
+    )
+
+
+barrier = message_rule(
+    "sync-barrier-failed",
+    "A side left the barrier that follows each tensor, or uses another version of it.",
+    source="vLLM distributed/utils.py (StatelessProcessGroup.barrier)",
+    messages=[
+        r"Error: (?:Failed to broadcast barrier_id|Barrier timed out after \d)",
+        r"wait timeout after \d+ms, keys: /broadcast_from/(?:[1-9]\d*/\d|0/[1-9])",
+    ],
+    title="The other side did not reach the weight sync's barrier",
+    cause="Most likely it failed on the last tensor or has died. The barrier also changed in vLLM 0.9, so an older "
+    "vLLM on one side never meets a newer one.",
+    fixes=[Fix("Read the other side's log: the server's, if this is the trainer's.", "both"), SAME_VERSIONS],
+    depth=Depth.ECHO,
+    confidence="possible",
+    explains=("store-timeout",),
+    when=in_a_job,
+    example="RuntimeError: Barrier timed out after 30.00 seconds",
+    near_miss="DEBUG 05-02 10:00:00 [utils.py:290] Waiting at barrier for 2 ranks",
+)
+
+
+@rule(
+    "communicator-device",
+    source="vLLM distributed/device_communicators/pynccl.py",
+    signatures=(WRONG_DEVICE,),
+    example="AssertionError: this nccl communicator is created to work on cuda:0, but the input tensor is on cpu",
+    near_miss="INFO 05-02 10:00:00 [pynccl.py:70] vLLM is using nccl==2.26.2",
+)
+def communicator_device(facts: Facts) -> Iterator[Finding]:
+    """A tensor is on another device than vLLM's communicator: on the CPU, on another GPU, or it has no index."""
+    hits = job_hits(facts, WRONG_DEVICE)
+    # The assertion's text can be lost; in the warm-up, only a device without an index fails it.
+    warm_ups = [
+        error
+        for error in job_exceptions(facts)
+        if error.name == "AssertionError"
+        and ends_in(error, r"pynccl\.py:all_reduce")
+        and error.passes_through(r"pynccl\.py:__init__")
+    ]
+    if not hits and not warm_ups:
+        return
+    made, used = (hits[0].values["made"], hits[0].values["used"]) if hits else ("cuda", "an indexed device")
+    own_device = Fix(
+        "Pass an indexed device, torch.cuda.current_device(), to init_communicator, or upgrade the framework.",
+        "trainer",
+    )
+    move = Fix("Move each tensor to the communicator's device before it is sent.", "trainer")
+    if used == "cpu":
+        cause = "The parameters are offloaded to the CPU, and NCCL sends only from the GPU."
+        fixes = [Fix("Turn off parameter offload (fsdp_offload_params, or offload_param).", "trainer"), move]
+    elif made == "cuda":
+        cause, fixes = 'It was given the bare device "cuda", which never equals a tensor\'s "cuda:0".', [own_device]
+    else:
+        cause = 'The model is on another GPU than the communicator, or spread over several by device_map="auto".'
+        fixes = [Fix("Drop device_map, so that each process keeps its model on one GPU.", "trainer"), own_device, move]
+    yield Finding(
+        severity="error",
+        confidence="likely",
+        title=f"The weight-sync communicator is on {made}, and a tensor on {used}",
+        cause=cause,
+        evidence=quotes([*hits, *warm_ups]),
+        fixes=fixes,
+    )
+
+
+@rule(
+    "sglang-group-failed",
+    source="SGLang's weight updater (init_weights_update_group)",
+    depth=Depth.SYMPTOM,
+    signatures=(SGLANG_FAILED,),
+    example="[2025-05-02 10:00:00 TP0] Failed to initialize custom process group: the group name is already in use.",
+    near_miss="[2025-05-02 10:00:00 TP0] init custom process group: master_address=node-a, master_port=29600",
+    signs=(joining.sglang_failed,),
+)
+def sglang_group_failed(facts: Facts) -> Iterator[Finding]:
+    """SGLang could not join the trainer's group."""
+    hits = job_hits(facts, SGLANG_FAILED)
+    if not hits or not facts.logs:
+        return
+    title = "SGLang could not join the weight-sync group"
+    if in_nccl := [hit for hit in hits if "nccl" in hit.values]:
+        hits = in_nccl
+        title += f": NCCL reports {hits[0].values.get('result', 'an error')}"
+        cause = (
+            "The sides met, and NCCL then failed to connect them. Likeliest first: SGLang turns cuMem off and the "
+            "trainer leaves it on; both are on one GPU; the link between their GPUs does not work."
+        )
+        alike = Fix("Give the trainer SGLang's setting.", "trainer", env={"NCCL_CUMEM_ENABLE": "0"})
+        fixes = [NCCL_DEBUG, alike, Fix("Give the sides separate GPUs, and run `ncclcheck doctor`.", "both")]
+    else:
+        cause = (
+            "Its name is taken by an earlier trainer's group, the trainer's address cannot be reached, or the sides "
+            "disagree on world_size or rank_offset."
+        )
+        address = "Give a master_address that the server can reach, and a world_size of all its workers plus one."
+        fixes = [Fix("Restart the server, or use another group_name.", "server"), Fix(address, "trainer")]
+    yield Finding(
+        severity="error",
+        confidence="possible",
+        title=title,
+        cause=cause,
+        ranks=facts.logs.ranks(hits),
+        evidence=quotes(hits),
+        fixes=fixes,
+    )
+
+
+no_nvlink = message_rule(
+    "fast-transports-turned-off",
+    "prime-rl found no NVLink, and turned off NCCL's P2P and shared-memory transports.",
+    source="prime-rl utils/nccl.py",
+    messages=[r"No NVLink detected, disabling NCCL P2P and SHM transports"],
+    title="prime-rl turned off P2P and shared memory, which is not an error",
+    cause="It does so without NVLink, unless both NCCL_P2P_DISABLE and NCCL_SHM_DISABLE are set. NCCL then uses the "
+    "network even within a node, which is slower.",
+    fixes=[
+        Fix(
+            "If `ncclcheck doctor` finds these links sound, keep them by setting both variables on both sides.",
+            "both",
+            env={"NCCL_P2P_DISABLE": "0", "NCCL_SHM_DISABLE": "0"},
+        )
+    ],
+    severity="note",
+    confidence="proven",
+    example="10:00:00 WARNING No NVLink detected, disabling NCCL P2P and SHM transports.",
+    near_miss="NVLink detected on all GPUs",
+)

@@ -1,0 +1,113 @@
+"""The frameworks' own steps around a weight update: buffers and checks."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit, Signature
+from ncclcheck.model.report import Finding, Fix
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
+from ncclcheck.rules.log_helpers.hits import job_hits
+from ncclcheck.rules.message import message_rule, quotes
+
+TOO_LARGE = Signature(
+    "weight-bucket-too-small",
+    r"Weight \S+\(torch\.Size\(\[(?P<shape>[\d, ]{0,60})\]\), torch\.(?P<dtype>\w+)\) "
+    r"is too large to fit in the bucket",
+)
+NO_ROOM = Signature(
+    "weight-bucket-too-small/unsized",
+    r"Parameter \S+ too large for buffer: \d+ > \d+|expert transfer bundle exceeds update_weight_buffer_size"
+    r"|is too large to fit in the bucket|Please increase \S*update_weights_bucket_megabytes",
+)
+
+stale = message_rule(
+    "weight-version-differs",
+    "After an update, an engine reports another weight version than the trainer sent.",
+    source="slime backends/megatron_utils/actor.py and ray/actor_group.py",
+    messages=[r"(?:^|Error: )Weight version mismatch(?:!| after)"],
+    title="An engine's weight version does not match the trainer's",
+    cause="It missed the update, as after a restart, or this way of syncing does not pass the version on. It may be "
+    "generating with stale weights.",
+    fixes=[
+        Fix("Look in that engine's log for a failed update or a restart.", "server"),
+        PINNED_VERSIONS,
+        Fix("In slime, --check-weight-update-equal shows whether the weights themselves arrive.", "trainer"),
+    ],
+    confidence="possible",
+    example="RuntimeError: Weight version mismatch! Engine: 2, Updater: 3",
+    near_miss="Weight version: 3",
+)
+
+
+outside_context = message_rule(
+    "vllm-config-context-missing",
+    "The framework calls a part of vLLM that newer releases allow only under set_current_vllm_config.",
+    source="vLLM config/vllm.py (get_current_vllm_config); NVIDIA-NeMo/RL pull request 3168",
+    messages=[r"(?:^|Error: |_\w+: )Current vLLM config is not set\."],
+    title="The framework calls vLLM outside set_current_vllm_config",
+    cause="Newer vLLM needs that context wherever layers are built or their weights are processed again, as after an "
+    "update. The calling code was written for an older vLLM.",
+    fixes=[
+        Fix("Upgrade the framework, or install the vLLM that it pins.", "both"),
+        Fix("In your own worker extension, wrap the call in `with set_current_vllm_config(vllm_config)`.", "server"),
+    ],
+    when=lambda _, hit: hit.level not in ("debug", "info", "warning"),
+    explains=("weight-update-unanswered",),
+    example="AssertionError: Current vLLM config is not set. This typically means get_current_vllm_config() was",
+    near_miss="WARNING 05-02 10:00:00 [config.py:4000] Current vLLM config is not set.",
+)
+
+
+@rule(
+    "weight-bucket-too-small",
+    source="verl checkpoint_engine/; NeMo-RL models/policy/utils.py; slime backends/megatron_utils/update_weight/",
+    signatures=(TOO_LARGE, NO_ROOM),
+    explains=("weight-update-unanswered",),
+    example="AssertionError: Weight lm_head.weight(torch.Size([151936, 4096]), torch.float32) is too large to fit in "
+    "the bucket.Please increase rollout.update_weights_bucket_megabytes(2048 MB).",
+    near_miss="'update_weights_bucket_megabytes': 2048,",
+)
+def weight_bucket_too_small(facts: Facts) -> Iterator[Finding]:
+    """One tensor, usually the embedding, is larger than the bucket in which the framework moves weights."""
+    if hits := job_hits(facts, TOO_LARGE):
+        yield _bucket_for(hits)
+    elif hits := job_hits(facts, NO_ROOM):
+        yield Finding(
+            severity="error",
+            confidence="likely",
+            title="A tensor does not fit the buffer for weight updates",
+            cause="Each tensor must fit whole. NeMo-RL sizes the buffer from the free GPU memory, so it shrinks on a "
+            "full GPU.",
+            evidence=quotes(hits),
+            fixes=[
+                Fix("verl: raise rollout.checkpoint_engine.update_weights_bucket_megabytes above its size.", "trainer"),
+                Fix("NeMo-RL: raise NRL_REFIT_BUFFER_MEMORY_RATIO, or set policy.refit_buffer_size_gb.", "trainer"),
+                Fix("slime: raise --update-weight-buffer-size.", "trainer"),
+            ],
+        )
+
+
+def _bucket_for(hits: list[Hit]) -> Finding:
+    """verl's whole message gives the tensor's size."""
+    values = hits[0].values
+    bits = re.search(r"\d{1,2}", values["dtype"])
+    elements = math.prod(int(extent) for extent in re.findall(r"\d+", values["shape"]))
+    megabytes = math.ceil(elements * (int(bits[0]) if bits else 8) / 8 / 2**20)
+    return Finding(
+        severity="error",
+        confidence="proven",
+        title=f"A tensor of {megabytes} MB does not fit verl's weight bucket",
+        cause="Each tensor must fit whole into one bucket.",
+        evidence=quotes(hits),
+        fixes=[
+            Fix(
+                "Set actor_rollout_ref.rollout.checkpoint_engine.update_weights_bucket_megabytes="
+                f"{(megabytes // 512 + 1) * 512}. Older releases have it directly under rollout.",
+                "trainer",
+                cost="that much GPU memory during a sync",
+            )
+        ],
+    )

@@ -1,0 +1,241 @@
+"""The trainer's HTTP calls do not reach a server that can take weights."""
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Hit
+from ncclcheck.model.report import Fix
+from ncclcheck.rules.base import Depth
+from ncclcheck.rules.group.server import joining, reaching
+from ncclcheck.rules.group.server.common import NATIVE_SERVER
+from ncclcheck.rules.launch import meeting
+from ncclcheck.rules.log_helpers.declaring import traceback
+from ncclcheck.rules.log_helpers.everyday import vague_only_in
+from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.outcome import source_of
+from ncclcheck.rules.message import message_rule
+
+ROUTES = (
+    "init_communicator|get_world_size|get_tensor_parallel_size|update_named_param|update_flattened_params"
+    "|init_weight_transfer_engine|start_weight_update|finish_weight_update|update_weights\\w*|init_broadcaster"
+    "|init_weights_update_group|collective_rpc|wake_up|sleep|get_engine_type|update_adapter\\w*|load_lora_adapter"
+)
+CLIENT_CODE = r"vllm_client\.py|infer_client\.py|weight_transfer"
+LOCAL = r"(?:0\.0\.0\.0|127\.0\.0\.1|localhost)"
+SAME_VERSIONS = Fix("Install the same versions of the framework and of vLLM on both sides, and restart both.", "both")
+# TRL's and verifiers' clients, and ms-swift's for each of its servers.
+REFUSED = r"(?:Exception: (?:Batch r|R)equest|Server \d+(?: [\w ]+)?|Engine type request) failed: "
+ACCESS_LOG = "A server logs every request at INFO, also one that it refused."
+READ_SERVER_LOG = Fix("Read the server's log from that moment, or pass it to ncclcheck explain too.", "server")
+
+
+def _names_its_route_or_client(facts: Facts, hit: Hit) -> bool:
+    return "route" in hit.values or raised_in(facts, hit, CLIENT_CODE)
+
+
+def _is_distinct_or_in_client(facts: Facts, hit: Hit) -> bool:
+    return "vague" not in hit.values or raised_in(facts, hit, CLIENT_CODE)
+
+
+def _never_answered(facts: Facts, hit: Hit) -> bool:
+    """Healthy trainers retry too while the server loads, so a retry counts only where the log ends with it."""
+    if "retry" not in hit.values or not facts.logs:
+        return True
+    last = source_of(facts.logs, hit).last_line
+    return last is not None and hit.values["retry"] in last.text
+
+
+unreachable = message_rule(
+    "server-unreachable",
+    "The trainer expects a separate vLLM server, and nothing answered at its address.",
+    source="TRL generation/vllm_client.py (check_server); ms-swift rlhf_trainers/vllm_client.py; prime-rl "
+    "utils/client.py",
+    messages=[
+        r"The vLLM server can't be reached at (?P<address>\S+) after",
+        r"Error: (?:Inference s|S)ervers? .{0,80}(?:not reachable|is not ready) after",
+        r"Timed out after \S+ waiting for vLLM server at (?P<address>\S+)\.",
+        r"^requests\.exceptions\.ConnectionError: .*Max retries exceeded with url: /health/? ",
+        r"(?P<retry>Server is not up yet\. Retrying|Inference server was not reached after)",
+    ],
+    title="No inference server answered at {address|the trainer's address for it}",
+    cause="In server mode the trainer starts no engine itself. The server was never started, is still loading, has "
+    "crashed, or listens at another host or port.",
+    fixes=[
+        Fix(
+            "Start it first on GPUs of its own (trl vllm-serve --model MODEL, or your framework's server) and wait "
+            'until it listens. With no server, set vllm_mode="colocate" (Unsloth: upgrade it to match TRL).',
+            "server",
+        ),
+        Fix(
+            "If it was started, read its log. Raise vllm_server_timeout if it was still loading, and check "
+            "vllm_server_host and vllm_server_port.",
+            "both",
+        ),
+        Fix("If an HTTP proxy is set, add the server's address to no_proxy.", "trainer"),
+    ],
+    depth=Depth.ECHO,
+    confidence="possible",
+    when=_never_answered,
+    at_info="The trainer logs its retries at INFO, and they count only where its log ends with them.",
+    example="ConnectionError: The vLLM server can't be reached at http://node-b:8000 after 240.0 seconds.",
+    near_miss="Server is not up yet. Retrying in 2.0 seconds...\nServer is up!",
+    signs=(reaching.unreachable,),
+)
+
+proxy = message_rule(
+    "server-behind-proxy",
+    "The trainer's calls to its server went to an HTTP proxy.",
+    source="requests/adapters.py (ProxyError); TRL generation/vllm_client.py",
+    messages=[
+        rf"Max retries exceeded with url: http://(?P<route>{LOCAL}:\d+|\S+/(?:{ROUTES}|health)\b).*ProxyError",
+        rf"(?P<route>{REFUSED})(?:403|407|50[234]), *(?:<!DOCTYPE|<html|<HTML|$)",
+    ],
+    title="An HTTP proxy seems to take the trainer's calls to its server",
+    cause="With http_proxy set, Python sends even local requests to the proxy, which cannot reach the server.",
+    fixes=[
+        Fix(
+            "Exempt the server; add its address if it is on another machine.",
+            "trainer",
+            env={"no_proxy": "localhost,127.0.0.1,0.0.0.0", "NO_PROXY": "localhost,127.0.0.1,0.0.0.0"},
+        ),
+        Fix("Or unset http_proxy and https_proxy for the run.", "trainer", cost="no downloads through the proxy"),
+    ],
+    explains=("server-unreachable", "server-call-failed"),
+    when=_names_its_route_or_client,
+    example="requests.exceptions.ProxyError: HTTPConnectionPool(host='proxy', port=3128): Max retries exceeded with "
+    "url: http://0.0.0.0:8000/health/ (Caused by ProxyError('Unable to connect to proxy'))",
+    near_miss="requests.exceptions.ProxyError: HTTPSConnectionPool(host='example.com', port=443): Max retries "
+    "exceeded with url: /api/models (Caused by ProxyError('Unable to connect to proxy'))",
+    signs=(reaching.behind_proxy,),
+)
+
+route_missing = message_rule(
+    "server-route-missing",
+    "The server has no route for weight sync: it is the wrong program, or another version than the trainer's.",
+    source="TRL generation/vllm_client.py; vLLM entrypoints/rl/online/api_router.py",
+    messages=[
+        rf'"(?:GET|POST) (?P<route>/(?:{ROUTES})/?)(?:\?\S*)? HTTP/[\d.]+" 40[45]\b',
+        rf"\b404 (?:Client Error: )?Not Found'? for url:? '?https?://[^/\s]+(?:/v1)?(?P<route>/(?:{ROUTES})\b)",
+        rf'{REFUSED}(?:40[45], ?)?\{{"detail": ?"(?:Not Found|Method Not Allowed)"',
+        r"(?P<vague>KeyError): '(?:world_size|tensor_parallel_size)'",
+    ],
+    title="The server does not have {route|the route that the trainer called}",
+    cause="A plain `vllm serve` has no routes for weight sync, and the routes change between releases. So this is "
+    "another server than the trainer expects, or another version of it.",
+    fixes=[
+        Fix("Start the framework's own server (trl vllm-serve, vf-vllm, swift rollout), not `vllm serve`.", "server"),
+        SAME_VERSIONS,
+        Fix("A trainer that uses vLLM's own API needs its development routes.", "server", command=NATIVE_SERVER),
+    ],
+    when=_is_distinct_or_in_client,
+    at_info=ACCESS_LOG,
+    example='INFO:     127.0.0.1:40112 - "GET /get_world_size/ HTTP/1.1" 404 Not Found',
+    near_miss='INFO:     127.0.0.1:40112 - "GET /favicon.ico HTTP/1.1" 404 Not Found',
+    signs=(reaching.routes_missing,),
+)
+
+broadcast_skipped = message_rule(
+    "broadcast-setup-skipped",
+    "prime-rl's server lacks the route that sets up the broadcast, so the trainer waits for workers that never join.",
+    source="prime-rl utils/client.py (init_nccl_broadcast)",
+    messages=[r"The route /init_broadcaster does not exist"],
+    title="The inference server has no /init_broadcaster route, so weight sync was never set up",
+    cause="prime-rl only warns, and the trainer then waits. Either the server is a plain `vllm serve`, or its API "
+    "servers started without prime-rl's routes, as some releases do with data parallel size above 1.",
+    fixes=[
+        Fix("Start the server with prime-rl's `inference` command; if it was, upgrade prime-rl.", "server"),
+        Fix('Set weight_broadcast.type = "filesystem".', "both", cost="a slower sync"),
+    ],
+    explains=("server-route-missing",),
+    example="WARNING The route /init_broadcaster does not exist. Skipping NCCL broadcast initialization.",
+    near_miss='INFO:     127.0.0.1:40112 - "POST /init_broadcaster HTTP/1.1" 200 OK',
+)
+
+transfer_off = message_rule(
+    "weight-transfer-off",
+    "vLLM was started without its development routes, or without a weight-transfer engine.",
+    source="vLLM v1/worker/gpu_worker.py; TRL's messages in generation/vllm_client.py",
+    messages=[
+        r"Weight transfer not configured\.",
+        r"server.* (?:does not expose its development endpoints|has no weight-transfer engine\.)",
+    ],
+    title="The vLLM server was not started for weight transfer",
+    cause="It takes weights only with both VLLM_SERVER_DEV_MODE=1 and --weight-transfer-config.",
+    fixes=[Fix("Restart it with both.", "server", command=NATIVE_SERVER)],
+    explains=("server-route-missing",),
+    example="RuntimeError: Weight transfer not configured. Please set weight_transfer_config.",
+    near_miss="non-default args: {'weight_transfer_config': WeightTransferConfig(backend='nccl')}",
+    signs=(reaching.transfer_off, meeting.weight_transfer_off),
+)
+
+request_refused = message_rule(
+    "server-version-skew",
+    "The server has the route, but other fields than the trainer sends or expects.",
+    source="vLLM distributed/weight_transfer/base.py; TRL generation/vllm_client.py",
+    messages=[
+        r"Invalid (?:init|update)_info for \w+",
+        rf'{REFUSED}(?:422, ?\{{"detail"|\{{"detail": ?\[\{{"type")',
+        r"(?P<vague>KeyError): '(?:prompt_ids|completion_ids|logprobs|logprob_token_ids)'",
+        rf'"POST /(?:{ROUTES})/? HTTP/[\d.]+" 422\b',
+        rf"422 Client Error: .* for url: \S+/(?:{ROUTES})\b",
+    ],
+    title="The trainer and the server disagree on the fields of a request or its answer",
+    cause="The two sides speak different versions of the protocol. Fields such as client_device_uuid and packed have "
+    "been added or moved between releases.",
+    fixes=[SAME_VERSIONS, Fix("If they are the same, install a vLLM that this framework release supports.", "both")],
+    explains=("vllm-api-changed",),
+    when=_is_distinct_or_in_client,
+    at_info=ACCESS_LOG,
+    example="ValueError: Invalid update_info for NCCLWeightTransferEngine: got an unexpected keyword argument 'packed'",
+    near_miss='INFO:     127.0.0.1:40112 - "POST /v1/chat/completions HTTP/1.1" 422 Unprocessable Entity',
+    signs=(joining.fields_refused,),
+)
+
+call_failed = message_rule(
+    "server-call-failed",
+    "A call from the trainer failed inside the server, or the server went away. Only its log says why.",
+    source="TRL generation/vllm_client.py",
+    messages=[
+        rf"(?P<route>{REFUSED})(?:500\b|Internal Server Error)",
+        r"(?P<route>Multiple errors)(?: on \w+)?: \[(?:Connection|ReadTimeout|ChunkedEncoding)",
+        rf"\b500 (?:Server Error: )?Internal Server Error'? for url:? \S+(?P<route>/(?:{ROUTES}))\b",
+        rf"Max retries exceeded with url: (?P<route>/(?:{ROUTES}|generate|infer|reset_prefix_cache))\b",
+        r"Error: (?P<route>vLLM) (?:engine loop thread has died|server health check failed with status)",
+        r"ConnectionError: \('Connection aborted\.'|ChunkedEncodingError: ",
+    ],
+    title="The inference server failed or went away during a call from the trainer",
+    cause="The trainer sees only that. The server most often ran out of memory, refused a weight, or was given a "
+    "prompt longer than max_model_len. If it is still up, it closed a connection that the trainer was reusing.",
+    fixes=[READ_SERVER_LOG, Fix("If it is still up, upgrade the framework to one that retries.", "trainer")],
+    depth=Depth.ECHO,
+    confidence="unknown",
+    when=_names_its_route_or_client,
+    example="Exception: Request failed: 500, Internal Server Error",
+    near_miss="requests.exceptions.ConnectionError: ('Connection aborted.', RemoteDisconnected('closed'))",
+)
+
+never_ready = message_rule(
+    "server-did-not-start",
+    "The process that was to run vLLM ended, or was not ready in time. Only its own output says why.",
+    source="TRL scripts/vllm_serve.py (lifespan); ms-swift pipelines/infer/rollout.py; axolotl "
+    "scripts/vllm_serve_lora.py; ART local/vllm.py; Unsloth dataprep/synthetic.py; open-instruct "
+    "vllm_utils.py",
+    messages=[
+        r"^(?P<vague>EOFError)\b",
+        r"Error: AsyncRolloutWorker child (?:exited during init|did not signal ready)",
+        r"Error: (?:vLLM w|W)orker (?:process )?\S+ (?:exited unexpectedly|failed) during (?:initialization|startup)",
+        r"Error: v?LLM (?:workers failed to (?:start within|initialize in time)|engine initialization (?:fail|timed))",
+        r"Unable to reach OpenAI-compatible server in time",
+        r"Error: Unsloth: (?:vllm_process failed to load|the vLLM server behind SyntheticDataKit)",
+    ],
+    title="The vLLM process ended or timed out before it was ready",
+    cause="Its own error is printed earlier, or went to a log or stderr that is not shown. It has most often run out "
+    "of GPU memory, met versions that do not match, or was still downloading or compiling.",
+    fixes=[
+        Fix("Read the server's own log above this, or run `vllm serve MODEL` directly to see its error.", "server"),
+        Fix("If it was only slow, download the model first and raise the framework's wait.", "server"),
+    ],
+    depth=Depth.ECHO,
+    confidence="unknown",
+    when=vague_only_in(r"/(vllm_serve\w*|rollout|vllm_server)\.py:lifespan"),
+    example="TimeoutError: Unable to reach OpenAI-compatible server in time.",
+    near_miss=traceback("EOFError: Ran out of input"),
+)

@@ -1,0 +1,166 @@
+"""The weights that the trainer sends are not the ones that the engine's model expects."""
+
+import re
+from collections.abc import Iterator
+
+from ncclcheck.model.facts import Facts
+from ncclcheck.model.logs import Event, Hit, LoggedException, Signature
+from ncclcheck.model.report import Confidence, Finding, Fix
+from ncclcheck.rules.base import rule
+from ncclcheck.rules.log_helpers.everyday import ended_the_run
+from ncclcheck.rules.log_helpers.hits import LOADER_CODE, ends_in, job_exceptions, job_hits, raised_in
+from ncclcheck.rules.message import message_rule, quotes
+
+WRONG_SHAPE = Signature(
+    "weight-shape", r"Attempted to load weight \(?torch\.Size\((?P<sent>\[[\d, ]*\])\)\)? into param"
+)
+SHAPE_ERROR = (
+    r"size of (?:the )?tensor|exceeds dimension size|shape mismatch|(?:[Dd]imension|start) out of range"
+    r"|is invalid for input|is not a valid data dimension"
+)
+MISFIT = Signature(
+    "weight-shape/misfit",
+    rf"(?:parameter online|collective_rpc method failed): .*(?:{SHAPE_ERROR})"
+    r"|shard_dim=\d is not a valid data dimension"
+    r"|Kernel weight transfer had \d+ shape mismatches|Error: Tried to load weights of size torch\.Size",
+)
+# Where the loader's assertion has no message, a pasted excerpt often shows only its source line.
+BARE_ASSERT = Signature(
+    "weight-shape/assert",
+    r"assert (?:(?:self\.|param_)data\.shape == loaded_weight\.shape|loaded_weight\.shape\[output_dim\] == self\.org_)",
+)
+GATHER = Fix(
+    "Send whole tensors: gather ZeRO-3 parameters with GatheredParameters, and FSDP's with full_tensor() or "
+    "summon_full_params. Or use ZeRO-2.",
+    "trainer",
+)
+DEQUANTISE = Fix(
+    "With QLoRA, 4-bit bitsandbytes weights fit only an engine that is quantised alike: dequantise them before the "
+    "sync, or train LoRA on a bfloat16 model.",
+    "trainer",
+)
+SAME_MODEL = Fix("Start the engine from the same model as the trainer, with the same vocabulary size.", "both")
+UPGRADE = Fix("Upgrade the framework, with a vLLM and a transformers that it supports for this model.", "both")
+
+
+def _why_shapes_differ(hits: list[Hit], in_loader: list[LoggedException]) -> tuple[Confidence, str, list[Fix]]:
+    sent = next((hit.values["sent"] for hit in hits if "sent" in hit.values), "")
+    if sent == "[0]":
+        return "likely", "It is empty, as a ZeRO-3 parameter is until it has been gathered.", [GATHER]
+    if re.fullmatch(r"\[\d{4,}, 1\]", sent):
+        return "likely", "It is one long column, as bitsandbytes packs a 4-bit weight.", [DEQUANTISE, UPGRADE]
+    if any(error.passes_through(r":load_model$") for error in in_loader):
+        cause = (
+            "It failed at start-up: the checkpoint disagrees with its config.json, as after a bad merge of shards, "
+            "or holds bitsandbytes weights that the engine reads as plain ones."
+        )
+        export = Fix("Export the checkpoint again in 16 bits, from all its shards and with its config.json.", "both")
+        return "possible", cause, [export, UPGRADE]
+    in_embedding = any(ends_in(error, "vocab_parallel_embedding") for error in in_loader)
+    if in_embedding or any("self.org_" in hit.place.text for hit in hits):
+        cause = "It is the embedding: the vocabulary was resized, the models differ, or a shard was sent ungathered."
+        return "possible", cause, [SAME_MODEL, GATHER, UPGRADE]
+    cause = (
+        "The sides load different models, a shard or a quantised tensor was sent as it is, or the engine has "
+        "repacked the parameter since its first load, as it does for FP8 and some MoE kernels."
+    )
+    return "possible", cause, [SAME_MODEL, GATHER, DEQUANTISE]
+
+
+def _ends_in_an_assertion(facts: Facts, hit: Hit) -> bool:
+    """Whether a quoted `assert` is the line that failed, and not one that a notebook shows around it."""
+    if not facts.logs:
+        return False
+    error = facts.logs.exception_of(hit)
+    return ended_the_run(facts, hit) and (error is None or error.name == "AssertionError")
+
+
+@rule(
+    "weight-shape-mismatch",
+    source="vLLM model_executor/model_loader/weight_utils.py; model_executor/layers/vocab_parallel_embedding.py",
+    signatures=(WRONG_SHAPE, MISFIT, BARE_ASSERT),
+    example="AssertionError: Attempted to load weight (torch.Size([0])) into parameter (torch.Size([2048]))",
+    near_miss="RuntimeError: The size of tensor a (12) must match the size of tensor b (16)",
+)
+def weight_shape_mismatch(facts: Facts) -> Iterator[Finding]:
+    """A tensor has another shape than the engine's parameter: a shard, a resized vocabulary or another model."""
+    hits = job_hits(facts, WRONG_SHAPE, MISFIT)
+    if facts.logs:
+        hits += [hit for hit in facts.logs.found(BARE_ASSERT) if _ends_in_an_assertion(facts, hit)]
+    in_loader = [
+        error
+        for error in job_exceptions(facts)
+        if ends_in(error, LOADER_CODE)
+        and ((error.name == "AssertionError" and not error.summary) or re.search(SHAPE_ERROR, error.summary))
+    ]
+    events: list[Event] = [*in_loader, *hits]
+    if not events:
+        return
+    confidence, cause, fixes = _why_shapes_differ(hits, in_loader)
+    yield Finding(
+        severity="error",
+        confidence=confidence,
+        title="A weight's shape does not match the engine's parameter",
+        cause=cause,
+        evidence=quotes(events),
+        fixes=fixes,
+    )
+
+
+wrong_dtype = message_rule(
+    "weight-dtype-refused",
+    "The engine refuses a weight whose dtype is not its own, and the trainer is left waiting in the broadcast.",
+    source="OpenRLHF trainer/ray/vllm_worker_wrap.py",
+    messages=[r"mismatch dtype: src torch\.(?P<sent>\w+), dst torch\.(?P<expected>\w+)"],
+    title="The trainer sends {sent} weights to an engine that runs in {expected}",
+    cause="The worker refuses before it receives, so the trainer waits in the broadcast.",
+    fixes=[Fix("Train and serve in one dtype, or cast each weight to {expected} before sending.", "both")],
+    example="AssertionError: mismatch dtype: src torch.float32, dst torch.bfloat16",
+    near_miss="update weight: lm_head.weight, dtype: torch.bfloat16, shape: torch.Size([32000, 4096])",
+)
+
+loader_lost = message_rule(
+    "weight-loader-lost",
+    "The engine replaced a parameter after its first load, and lost the loader that an update needs.",
+    source="vLLM model_executor/layers (process_weights_after_loading)",
+    messages=[
+        r"'(?:Parameter|Tensor)' object has no attribute '(?:weight_loader|load_\w+_weight|output_dim|input_dim)'"
+    ],
+    title="A parameter in the engine has lost its weight_loader",
+    cause="In process_weights_after_loading, some vLLM releases replace MoE and quantised (FP8) parameters with plain "
+    "ones, so a later update cannot shard them.",
+    fixes=[
+        Fix("Upgrade vLLM and the framework; 0.8.2 and its neighbours do this to every MoE model.", "server"),
+        Fix("Patch weight_loader back onto the experts' parameters before each update, as verl does.", "server"),
+        Fix("If the engine runs in FP8, drop its quantization setting.", "server", cost="more memory"),
+    ],
+    example="AttributeError: 'Parameter' object has no attribute 'weight_loader'",
+    near_miss="AttributeError: 'Parameter' object has no attribute 'ds_id'",
+)
+
+weights_missing = message_rule(
+    "weights-missing",
+    "The checkpoint that the engine loads lacks parameters of its model.",
+    source="vLLM model_executor/model_loader/default_loader.py",
+    messages=[r"(?:^|Error: )Following weights were not initialized from checkpoint"],
+    title="The engine's checkpoint lacks some of the model's weights",
+    cause="It holds only an adapter or one rank's shards, or was saved under other names than this vLLM expects.",
+    fixes=[Fix("Merge the shards and any adapter into a whole Hugging Face checkpoint.", "trainer"), UPGRADE],
+    confidence="possible",
+    example="ValueError: Following weights were not initialized from checkpoint: {'lm_head.weight'}",
+    near_miss="Some weights of Qwen2ForSequenceClassification were not initialized from the model checkpoint",
+)
+
+sharded_tensor = message_rule(
+    "weight-still-sharded",
+    "An FSDP2 shard reached the engine without being gathered.",
+    source="PyTorch distributed/tensor/_dispatch.py",
+    messages=[r"got mixed torch\.Tensor and DTensor"],
+    title="A weight was handed to the engine as a DTensor shard",
+    cause="FSDP2 keeps parameters as DTensors, and the engine's loader copies only from plain tensors.",
+    fixes=[Fix("Call full_tensor() on each parameter, on every rank, before loading it.", "trainer"), UPGRADE],
+    when=lambda facts, hit: raised_in(facts, hit, LOADER_CODE),
+    example='Traceback (most recent call last):\n  File "/venv/vllm/model_executor/models/llama.py", line 9, in '
+    "load_weights\nRuntimeError: aten.copy_.default: got mixed torch.Tensor and DTensor, need to convert all",
+    near_miss="RuntimeError: aten.mul.Tensor: got mixed torch.Tensor and DTensor, need to convert all",
+)

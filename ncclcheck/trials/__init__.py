@@ -1,1 +1,0 @@
-"""Starts probes, watches them and ends them."""

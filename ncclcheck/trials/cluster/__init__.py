@@ -1,1 +1,0 @@
-"""How nodes meet and talk, and the trials that span them."""

@@ -1,0 +1,65 @@
+"""The quick ways of searching for the rules' patterns find what a plain search does."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ncclcheck.logs.cleaning import pieces
+from ncclcheck.logs.patterns import any_of
+from ncclcheck.logs.prefilter import LINES_BEFORE_FILTER, Sieve, required_literals
+from ncclcheck.rules.catalogue import all_rules, all_signatures
+
+PARTS = [
+    "left words",
+    "other text",
+    "s?",
+    "x*",
+    "y+",
+    "z{0,2}?",
+    "|",
+    r"\(",
+    r"\|",
+    "[(|)]",
+    r"[^\]]",
+    "(?:on|off)?",
+    ".",
+]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "literals"),
+    [
+        (r"^Cuda failure \d+ '(?P<text>[^']*)'", ["Cuda failure "]),
+        (r"no such devices?|(?:a|b) timed out", ["no such device", " timed out"]),
+        (r"(?:one long phrase|another one) x", None),
+        (r"a long first branch|x", None),
+        (r"(?i)in either case", None),
+    ],
+)
+def test_required_literals(pattern, literals):
+    assert required_literals(pattern) == literals
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=6).map("".join), st.data())
+def test_every_match_holds_one_of_the_literals(pattern, data):
+    text = data.draw(st.from_regex(re.compile(pattern), fullmatch=True))
+    assert any(literal in text for literal in required_literals(pattern) or [""])
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_on_every_rules_example(is_long):
+    patterns = [signature.pattern for signature in all_signatures()]
+    texts = [text for rule in all_rules().values() for text in (rule.example, rule.near_miss)]
+    lines = [piece.text.strip().encode() for text in texts for line in text.splitlines() for piece in pieces(1, line)]
+    plain = any_of(patterns)
+    expected = [sorted(plain(line) or ()) for line in lines]
+    assert sum(map(len, expected)) > 500
+
+    sieve = Sieve(patterns)
+    for _ in range(LINES_BEFORE_FILTER if is_long else 0):
+        sieve.match(b"noise")
+    match = sieve.match
+    assert [sorted(match(line) or ()) for line in lines] == expected

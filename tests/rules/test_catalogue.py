@@ -1,0 +1,15 @@
+"""A rule's folder decides where it is listed, and never what is found."""
+
+import importlib.util
+
+from ncclcheck.commands.rules import FAMILY_TITLES
+from ncclcheck.rules.catalogue import families
+from ncclcheck.rules.precedence import PRECEDENCE
+
+
+def test_no_module_has_lost_its_precedence_by_a_move():
+    assert [name for name in PRECEDENCE if not importlib.util.find_spec(name)] == []
+
+
+def test_every_family_has_a_title():
+    assert set(families().values()) == set(FAMILY_TITLES)
