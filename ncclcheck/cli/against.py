@@ -24,7 +24,7 @@ against_flags = bundle(
 
 
 def run_against(url: str | None, join: bool, yes: bool, options: Options, on_progress: OnProgress) -> Report:
-    from ncclcheck.commands.against import against
+    from ncclcheck.commands.repro import against
 
     if url is None:
         raise UsageError(f"{'--join' if join else '--yes'} needs --against URL, the server to join.")

@@ -49,8 +49,7 @@ def inspect(
     Reads this user's trainer and inference processes, or each PID and its descendants, and says who waits for whom.
     The job is not paused, signalled or connected to.
     """
-    from ncclcheck.commands.inspect import inspect
-    from ncclcheck.commands.inspect_watch import watch_memory
+    from ncclcheck.commands.inspect import inspect, watch_memory
 
     if watch:
         return watch_memory(pids, duration, model, on_progress)

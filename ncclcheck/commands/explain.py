@@ -9,8 +9,8 @@ from ncclcheck.cluster.results.comparing import add_comparison, compare_nodes
 from ncclcheck.cluster.results.judging import judge_cluster, nodes_for_todays_rules
 from ncclcheck.cluster.results.untested import untested_on_nodes
 from ncclcheck.diagnosis.judging.judge import judge
-from ncclcheck.diagnosis.judging.merging import merge_runs
 from ncclcheck.diagnosis.verdict.conclude import counted, make_report, status_of, untested
+from ncclcheck.diagnosis.verdict.logs import logs_verdict, was_read
 from ncclcheck.logs.inputs import LogInput, open_inputs
 from ncclcheck.logs.left_out import LeftOut
 from ncclcheck.logs.reader import read_logs
@@ -19,9 +19,10 @@ from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import CHECK_NAME as LAUNCH
 from ncclcheck.model.launch import not_judged
-from ncclcheck.model.logs import Logs, Source
+from ncclcheck.model.logs import Logs
 from ncclcheck.model.options import Options
-from ncclcheck.model.report import Check, Finding, Report
+from ncclcheck.model.report import Check, Report
+from ncclcheck.reporting.combining import combined
 from ncclcheck.reporting.saved.judging import judge_apart
 from ncclcheck.reporting.saved.opening import decode, for_todays_rules, todays_checks
 from ncclcheck.reporting.saved.trimming import trimmed
@@ -45,7 +46,7 @@ def explain_inputs(
     logs = read_logs(texts, all_signatures())
     left_out = LeftOut.of(logs, inputs)
     parts: dict[str, Report] = {}
-    if any(map(_was_read, logs.sources)):
+    if any(map(was_read, logs.sources)):
         parts["logs"] = _from_logs(logs, hung, assume or {}, job)
     for each in saved:
         name = f"./{each.name}" if each.name in parts else each.name
@@ -59,7 +60,7 @@ def explain_inputs(
         raise left_out.refusal()
     if job and "logs" not in parts:
         left_out.unread += [(path, "is a launch, which is judged only beside logs") for path in job.launch]
-    report = next(iter(parts.values())) if len(parts) == 1 else _combined(parts)
+    report = next(iter(parts.values())) if len(parts) == 1 else combined(parts)
     add_comparison(report, parts)
     report.checks += left_out.checks()
     report.status = status_of(report.findings, report.status == "incomplete" or bool(left_out.unread))
@@ -68,10 +69,6 @@ def explain_inputs(
         sentences.reverse()
     report.verdict = " ".join(sentences + left_out.passed_over_in_short())
     return report
-
-
-def _was_read(source: Source) -> bool:
-    return source.problem is None or source.last_line is not None
 
 
 def _from_logs(logs: Logs, hung: bool, assume: Mapping[str, str], job: Options | None) -> Report:
@@ -91,7 +88,7 @@ def _from_logs(logs: Logs, hung: bool, assume: Mapping[str, str], job: Options |
             checks.append(Check(LAUNCH, "skipped", str(error)))
     findings = judge(facts)
     unjudged = ["The launch could not be read, so it was not judged."] if checks else not_judged(facts.launch)
-    verdict = " ".join([_verdict(logs, findings), *unjudged])
+    verdict = " ".join([logs_verdict(logs, findings), *unjudged])
     facts.logs = trimmed(logs, findings, lambda kept: judge(replace(facts, logs=kept)))
     return make_report("explain", verdict, findings, checks, facts, incomplete=bool(unjudged))
 
@@ -118,53 +115,3 @@ def _from_saved(name: str, saved: Report, hung: bool, assume: Mapping[str, str])
     report.invocations = saved.invocations
     report.comparison = compare_nodes(facts) if facts.cluster else None
     return report
-
-
-def _combined(parts: dict[str, Report]) -> Report:
-    """Each part was judged alone, since it may be of another run. The facts are those of the first finding's part."""
-    checks = []
-    for name, part in parts.items():
-        for finding in part.findings:
-            finding.title = f"{name}: {finding.title}"
-        checks += [Check(check.name, check.status, f"{name}: {check.detail}") for check in part.checks]
-    findings = merge_runs(*(part.findings for part in parts.values()))
-    leading = next(part for part in parts.values() if not findings or findings[0] in part.findings)
-    verdict = " ".join(part.verdict for part in parts.values())
-    incomplete = any(part.status == "incomplete" for part in parts.values())
-    return make_report("explain", verdict, findings, checks, leading.facts, incomplete)
-
-
-def _verdict(logs: Logs, findings: list[Finding]) -> str:
-    read = _what_was_read(logs)
-    if not findings or findings[0].severity != "error":
-        also = f", only {counted(findings)}" if findings and findings[0].severity == "warning" else ""
-        return (
-            f"Found no failure in {read}{also}. That does not show that the run was healthy: "
-            "if it stopped without an error, add --hung."
-        )
-    if findings[0].check == LAUNCH:
-        return f"Found {counted(findings)}. The first is in the launch, and {read} did not confirm it."
-    if sum(each.severity == "error" for each in findings) > 1:
-        return f"Found {counted(findings)} in {read}. Nothing shows that they have one cause; start with the first."
-    certainty = {
-        "proven": "The logs show the cause.",
-        "likely": "The logs point to one cause.",
-        "possible": "The logs do not decide the cause; the likeliest comes first.",
-        "unknown": "The logs show a failure, but no rule names its cause.",
-    }
-    return f"Found {counted(findings)} in {read}. {certainty[findings[0].confidence]}"
-
-
-def _what_was_read(logs: Logs) -> str:
-    sources = list(filter(_was_read, logs.sources))
-    texts = [source for source in sources if source.kind == "log"]
-    parts = []
-    if texts:
-        parts.append(f"{_number(sum(source.lines for source in texts), 'line')} of {_number(len(texts), 'log')}")
-    if dumps := len(sources) - len(texts):
-        parts.append(_number(dumps, "flight-recorder dump"))
-    return " and ".join(parts)
-
-
-def _number(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,18 +1,15 @@
-"""`ncclcheck inspect`: what a running job is waiting for."""
+"""`ncclcheck inspect`: what a running job is waiting for, or with --watch how its GPU memory moves."""
 
 from collections.abc import Sequence
 
 from ncclcheck.diagnosis.judging.judge import judge
-from ncclcheck.diagnosis.verdict.conclude import counted, make_report
-from ncclcheck.job.read import LOOK_SECONDS, read_job
+from ncclcheck.job.read import LOOK_SECONDS, read_job, watch_job
+from ncclcheck.job.verdict import inspection, job_checks, job_verdict, watch_report
+from ncclcheck.memory.weights.load import load_shape, shape_known_here
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.job import HANG_SECONDS, Job
-from ncclcheck.model.report import Check, Finding, Report
-from ncclcheck.model.words import count
-from ncclcheck.rules.group.job.endings import ended
-from ncclcheck.rules.on_view import names
-
-NO_JOB = "No trainer or inference process of this user is running here. To look at another process, give its PID."
+from ncclcheck.model.job import HANG_SECONDS
+from ncclcheck.model.options import OnProgress, no_progress
+from ncclcheck.model.report import Report
 
 
 def inspect(
@@ -26,65 +23,15 @@ def inspect(
     job.hang_seconds = hang_seconds
     facts = Facts(job=job)
     findings = judge(facts)
-    return inspection(_verdict(job, findings), findings, _checks(job), facts)
+    return inspection(job_verdict(job, findings), findings, job_checks(job), facts)
 
 
-def inspection(verdict: str, findings: list[Finding], checks: list[Check], facts: Facts) -> Report:
-    """What became of the job comes first."""
-    assert facts.job
-    found = ended(facts.job)
-    if found.died:
-        verdict = f"{found.who(found.died)} died. {verdict}"
-    elif found.unclear:
-        verdict = f"{found.who(found.unclear)} died or finished, and which was not seen. {verdict}"
-    elif found.finished:
-        verdict = (
-            f"{found.who(found.finished)} exited with status 0; only the log can say if the work was done. {verdict}"
-        )
-    saw_nothing = facts.job.watch is not None and not facts.job.samples
-    return make_report("inspect", verdict, findings, checks, facts, bool(found.unclear) or saw_nothing)
-
-
-def _verdict(job: Job, findings: list[Finding]) -> str:
-    if not job.processes:
-        return NO_JOB
-    looked = f"{count(len(job.processes), 'process')} over {job.seconds:.1f} s"
-    said = f"Found {counted(findings)} in {job.samples} samples of {looked}."
-    if (findings and findings[0].severity == "error") or ended(job).is_whole_job:
-        return said
-    advancing = [rank for rank in job.ranks if rank.motion == "advancing"]
-    if not job.ranks:
-        return f"{said} None of them is in a process group, so none was seen to wait for a peer."
-    if advancing == job.ranks:
-        return f"{said} The job is advancing."
-    if advancing:
-        return f"{said} Seen to advance: {names(advancing)}."
-    if job.seconds >= job.hang_seconds:
-        return f"{said} No rank was seen to advance, but a long computation looks the same from outside."
-    return f"{said} No rank was seen to advance, which so short a look does not make a hang."
-
-
-def _checks(job: Job) -> list[Check]:
-    """What could be read, and what could not."""
-    if all(each.motion == "dead" for each in job.processes):
-        return []
-    main = [each for each in job.processes if each.role != "helper" and each.motion != "dead"]
-    with_stack = [each for each in main if each.stack]
-    checks = [Check("stacks", "passed" if with_stack else "skipped", f"read {len(with_stack)} of {len(main)}")]
-    limits = ["each process's starting environment; what it set later cannot be seen"]
-    if borrowed := [each for each in main if each.settings_from]:
-        limits.append(f"overwritten by renaming in {names(borrowed)}, so an ancestor's is shown")
-    if unknown := [each for each in main if each.settings is None]:
-        limits.append(f"overwritten or not readable in {names(unknown)}")
-    checks.append(Check("environment", "skipped" if unknown == main else "passed", "; ".join(limits)))
-    if hidden := [each for each in main if each.sockets is None or each.libnccls is None]:
-        checks.append(Check("open-files", "skipped", f"the sockets and libraries of {names(hidden)} are not readable"))
-    return [*checks, nvml_check(job)]
-
-
-def nvml_check(job: Job) -> Check:
-    if job.gpu_problem:
-        return Check("nvml", "crashed" if job.gpus else "skipped", job.gpu_problem)
-    listed = any(holder.command for gpu in job.gpus for holder in gpu.holders)
-    whose = "" if listed else "; it names no process here, so memory is known only for each GPU"
-    return Check("nvml", "passed", f"read {count(len(job.gpus), 'GPU')}{whose}")
+def watch_memory(
+    pids: Sequence[int], seconds: float | None, model: str | None, on_progress: OnProgress = no_progress
+) -> Report:
+    shape = load_shape(model) if model else None
+    job, watch = watch_job(pids, seconds, on_progress)
+    if shape := shape or shape_known_here(watch.model):
+        watch.model, watch.vocab_size = shape.model, shape.vocab_size
+    facts = Facts(job=job)
+    return watch_report(facts, judge(facts), knows_model=shape is not None)

@@ -1,4 +1,7 @@
-"""`ncclcheck repro`: rehearse the weight sync alone."""
+"""`ncclcheck repro`: rehearse the weight sync alone, or with --against keep the user's server."""
+
+import os
+from collections.abc import Callable
 
 from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.diagnosis.verdict.conclude import gpus_went_untested, make_report, search_verdict, untested
@@ -8,10 +11,16 @@ from ncclcheck.model.launch import not_judged
 from ncclcheck.model.options import OnProgress, Options, no_progress
 from ncclcheck.model.report import Report
 from ncclcheck.node.waking import driver_kept_awake
-from ncclcheck.probing.machine import read_machine_and_launch
+from ncclcheck.probing.environment import overlay
+from ncclcheck.probing.machine import read_machine, read_machine_and_launch
 from ncclcheck.probing.search import search_deadline, search_for_fix
-from ncclcheck.probing.sync.rehearsal import SAMPLE_BYTES, weight_sync_probe
-from ncclcheck.rules.group.sync.speed import whole_model
+from ncclcheck.probing.sync.rehearsal import bytes_to_fail, weight_sync_probe
+from ncclcheck.probing.sync.verdict import what_happened
+from ncclcheck.server.address import environment_proxy, parse_address
+from ncclcheck.server.client import Client
+from ncclcheck.server.join_setup import choose_gpu, join_group
+from ncclcheck.server.survey import survey
+from ncclcheck.server.verdict import has_errors, server_checks, server_verdict
 
 
 @driver_kept_awake()
@@ -34,19 +43,27 @@ def repro(options: Options, on_progress: OnProgress = no_progress, *, find_fix: 
     return make_report("repro", " ".join(verdict), judge(facts), [outcome.check], facts, incomplete)
 
 
-def bytes_to_fail(facts: Facts) -> int | None:
-    """A failure before the first tensor does not depend on the model's size, so the reruns can be small."""
-    reached_tensors = facts.sync is not None and any(rank.step is not None for rank in facts.sync.ranks)
-    return None if reached_tensors else SAMPLE_BYTES
+def against(
+    url: str, options: Options, on_progress: OnProgress = no_progress, *, consent: Callable[[str], None] | None = None
+) -> Report:
+    """It only reads, unless given `consent`: that is told the risk of joining, and raises to prevent it."""
+    env = overlay(os.environ, options.trainer_env)
+    client = Client(parse_address(url, env), options.timeout)
+    facts, gpu = Facts(assumed=dict(options.assume)), None
+    if consent:
+        on_progress("reading this machine")
+        facts = read_machine(options, on_progress, survey=False)
+        gpu = choose_gpu(options, facts)
 
+    server = facts.server = survey(client, on_progress)
+    server.environment_proxy = environment_proxy(client.address, env)
+    if options.tp or options.dp:
+        server.expected_workers = (options.tp or 1) * (options.dp or 1)
+    findings = judge(facts)
+    if consent and gpu and not has_errors(findings):
+        join_group(client, facts, options, gpu, consent, on_progress)
+        findings = judge(facts)
 
-def what_happened(facts: Facts) -> str:
-    assert facts.layout
-    assert facts.sync
-    size, backend = facts.layout.world_size, facts.sync.backend
-    what = f"The weight sync of {size} ranks" if size else "The colocated hand-over"
-    outcome = "could not start" if facts.sync.outcome == "not-started" else facts.sync.outcome
-    if facts.sync.below_minimum:
-        outcome = "was slower than --min-gbps allows"
-    where = "the CPU" if backend == "gloo" else f"the {backend} back end"
-    return " ".join([f"{what} {outcome} on {where}.", *whole_model(facts.sync)])
+    return make_report(
+        "repro", server_verdict(server, findings), findings, server_checks(server, findings, consent is not None), facts
+    )

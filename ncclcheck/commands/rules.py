@@ -1,52 +1,25 @@
 """`ncclcheck rules`: the catalogue, or one rule in full."""
 
-import difflib
-
 from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.logs.reader import read_logs
-from ncclcheck.model.catalogue import Catalogue, RuleEntry
+from ncclcheck.model.catalogue import Catalogue
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Finding
 from ncclcheck.rules.base import Rule
-from ncclcheck.rules.catalogue import all_rules, all_signatures, families
+from ncclcheck.rules.catalogue import all_rules, all_signatures
+from ncclcheck.rules.manual import manual_entries, nearest_ids_hint
 from ncclcheck.version import VERSION
-
-FAMILY_TITLES = {
-    "group.sync": "The group: forming it and moving weights",
-    "group.server": "The group: a running server",
-    "group.job": "The group: a running job",
-    "group.nccl": "The group: NCCL's calls and transports",
-    "group.distributed": "The group: torch.distributed, timeouts and hangs",
-    "group.failures": "The group: exceptions, crashes and signals",
-    "weights": "Weight updates in a job",
-    "memory.oom": "GPU memory: running out",
-    "memory.growth": "GPU memory: growth over time",
-    "memory.budget": "GPU memory: predictions",
-    "node.machine": "The node: the machine and its software",
-    "node.probes": "The node: GPU probes",
-    "node.logs": "The node: what logs show of it",
-    "cluster.connections": "The cluster: connections between nodes",
-    "cluster.network": "The cluster: sockets, RDMA and network plugins",
-    "cluster.differences": "The cluster: nodes that differ",
-    "launch": "Launch commands",
-    "ecosystem.engine": "The ecosystem: vLLM and SGLang",
-    "ecosystem.recipes": "The ecosystem: the RL frameworks' settings and versions",
-    "ecosystem.training": "The ecosystem: the trainer and its libraries",
-    "ecosystem.megatron": "The ecosystem: Megatron",
-    "ecosystem.ray": "The ecosystem: Ray",
-    "ecosystem.environment": "The ecosystem: packages, files, services and schedulers",
-}
 
 
 def rules(id: str | None = None) -> Catalogue:
-    entries = _entries()
+    entries = manual_entries()
     verdict = f"{len(entries)} rules. `ncclcheck rules ID` shows one in full."
     if id is not None:
         entries = [entry for entry in entries if entry.id == id]
         if not entries:
-            raise UsageError(f"No rule has the id {id!r}. {_hint(id)}")
+            raise UsageError(f"No rule has the id {id!r}. {nearest_ids_hint(id)}")
         entries[0].example_finding = _example_finding(all_rules()[id])
         verdict = f"{id}: {entries[0].summary}"
     return Catalogue(
@@ -59,33 +32,6 @@ def rules(id: str | None = None) -> Catalogue:
         version=VERSION,
         rules=entries,
     )
-
-
-def _entries() -> list[RuleEntry]:
-    family_of = families()
-    order = list(dict.fromkeys([*FAMILY_TITLES, *sorted(family_of.values())]))
-    entries = []
-    for rule in sorted(all_rules().values(), key=lambda rule: (order.index(family_of[rule.id]), rule.id)):
-        summary, _, detail = rule.description.partition("\n\n")
-        entry = RuleEntry(
-            id=rule.id,
-            family=FAMILY_TITLES.get(family_of[rule.id], family_of[rule.id].capitalize()),
-            summary=" ".join(summary.split()),
-            detail=" ".join(detail.split()),
-            source=rule.source,
-            explains=list(rule.explains),
-            example=rule.example,
-            near_miss=rule.near_miss,
-        )
-        entries.append(entry)
-    return entries
-
-
-def _hint(id: str) -> str:
-    wanted = id.lower().replace("_", "-")
-    close = difflib.get_close_matches(wanted, all_rules(), cutoff=0.7)
-    close = close or sorted(name for name in all_rules() if wanted and wanted in name)[:3]
-    return f"Did you mean {' or '.join(close)}?" if close else "`ncclcheck rules` lists them."
 
 
 def _example_finding(rule: Rule) -> Finding | None:

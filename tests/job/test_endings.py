@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ncclcheck.commands.inspect import inspection
 from ncclcheck.diagnosis.judging.judge import judge
+from ncclcheck.job.verdict import inspection
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.job import Job, JobProcess
 from tests.job.support import only, started

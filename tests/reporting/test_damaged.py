@@ -11,7 +11,7 @@ import pytest
 import ncclcheck
 from ncclcheck.cli.group import cli
 from ncclcheck.cluster.results.report import cluster_report
-from ncclcheck.commands.against import against
+from ncclcheck.commands.repro import against
 from ncclcheck.model.options import Options
 from ncclcheck.reporting.render.json import render_json
 from ncclcheck.reporting.render.markdown import render_markdown
@@ -98,7 +98,7 @@ def test_facts_that_fail_outside_any_rule_are_refused(saved, monkeypatch):
 
 
 def test_report_refuses_such_facts_too(saved, monkeypatch):
-    monkeypatch.setattr("ncclcheck.commands.report.original_error", lambda made: made.facts.sync.ranks[99])
+    monkeypatch.setattr("ncclcheck.reporting.bug_report.sources.original_error", lambda made: made.facts.sync.ranks[99])
     with pytest.raises(ncclcheck.UsageError, match=r"--from .* cannot be judged \(IndexError\)"):
         cli(["report", "--from", str(saved / "simulated-doctor.json"), "--json"], standalone_mode=False)
 

@@ -2,8 +2,8 @@
 
 import importlib.util
 
-from ncclcheck.commands.rules import FAMILY_TITLES
 from ncclcheck.rules.catalogue import families
+from ncclcheck.rules.manual import FAMILY_TITLES
 from ncclcheck.rules.precedence import PRECEDENCE
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from ncclcheck.commands.against import against
+from ncclcheck.commands.repro import against
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.options import Options
 from ncclcheck.server.address import environment_proxy, parse_address

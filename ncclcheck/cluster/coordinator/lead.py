@@ -13,7 +13,6 @@ from ncclcheck.cluster.coordinator.sync import SpreadSync
 from ncclcheck.cluster.job import Job
 from ncclcheck.cluster.wire.hub import Hub
 from ncclcheck.cluster.wire.messages import Checked, Settings
-from ncclcheck.commands.repro import bytes_to_fail, what_happened
 from ncclcheck.diagnosis.verdict.conclude import search_verdict
 from ncclcheck.model.cluster import COLLECTIVE_CHECK, TCP_CHECK, Cluster, PairTest
 from ncclcheck.model.facts import Facts
@@ -23,6 +22,8 @@ from ncclcheck.model.report import Check, CheckStatus
 from ncclcheck.model.sync import CHECK_NAME
 from ncclcheck.probing.patience import import_allowance
 from ncclcheck.probing.probe import Outcome
+from ncclcheck.probing.sync.rehearsal import bytes_to_fail
+from ncclcheck.probing.sync.verdict import what_happened
 from ncclcheck.rules.cluster.connections.layers import failed
 
 MOST_LOCAL_WAITS = 10

@@ -2,5 +2,6 @@
 
 `judge.py` is the way in. `levels.py` and `unexplained.py` limit the lines that a rule sees, and `recovered.py` softens
 what the run got over. `causes.py` draws the edges between the findings of one run, `merging.py` those between runs, and
-`edges.py` orders and folds along them. Last, `fixes.py` and `done.py` fit the fixes to this user.
+`edges.py` orders and folds along them. Last, `fixes.py` and `done.py` fit the fixes to this user. `correcting.py`
+applies them to a launch, and judges it again.
 """

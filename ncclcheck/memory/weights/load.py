@@ -1,5 +1,7 @@
 """What --model names, from the nearest place that knows: a path, the local cache, built-in shapes, the hub."""
 
+import contextlib
+
 from ncclcheck.memory.built_in import DEFAULT_MODEL, built_in_shape
 from ncclcheck.memory.checkpoint import parameters_of
 from ncclcheck.memory.config import attention_heads, language_model, shape_from_config
@@ -91,3 +93,11 @@ def _shape(model: str, found: ModelFiles | ModelShape) -> ModelShape:
         if found.why_no_tensors is None:
             raise
         raise UsageError(f"{found.why_no_tensors}.\n{str(error).splitlines()[0]}") from None
+
+
+def shape_known_here(model: str | None) -> ModelShape | None:
+    """The user did not name this model to us, so the hub is not asked about it."""
+    with contextlib.suppress(UsageError):
+        if model and (not is_hub_name(model) or read_cache(model, headers=False)):
+            return load_shape(model)
+    return built_in_shape(model) if model else None

@@ -200,3 +200,9 @@ def sync_check(sync: Sync) -> Check:
         f"{sync.tensors} tensors, {size}, all checked; {sync.seconds_per_sync:.3g} s per sync; "
         f"{sync.gb_per_s:.3g} GB/s via {', '.join(sync.transports) or 'a transport that NCCL did not name'}",
     )
+
+
+def bytes_to_fail(facts: Facts) -> int | None:
+    """A failure before the first tensor does not depend on the model's size, so the reruns can be small."""
+    reached_tensors = facts.sync is not None and any(rank.step is not None for rank in facts.sync.ranks)
+    return None if reached_tensors else SAMPLE_BYTES

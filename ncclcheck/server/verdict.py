@@ -1,53 +1,18 @@
-"""`ncclcheck repro --against URL`: keep the user's server, and replace only the trainer."""
+"""What a report on a running server says: a check for each step, and the verdict."""
 
-import os
-from collections.abc import Callable
-
-from ncclcheck.diagnosis.judging.judge import judge
-from ncclcheck.diagnosis.verdict.conclude import make_report
 from ncclcheck.frameworks.servers import SERVER_KINDS
-from ncclcheck.model.facts import Facts
-from ncclcheck.model.options import OnProgress, Options, no_progress
-from ncclcheck.model.report import Check, Finding, Report
+from ncclcheck.model.report import Check, Finding
 from ncclcheck.model.server import CLOSE_CHECK, ENGINE_CHECK, JOIN_CHECK, SERVER_CHECK, Join, Server
-from ncclcheck.probing.environment import overlay
-from ncclcheck.probing.machine import read_machine
-from ncclcheck.server.address import environment_proxy, parse_address
-from ncclcheck.server.client import Client
-from ncclcheck.server.join_setup import choose_gpu, join_group
-from ncclcheck.server.survey import survey
 
 
-def against(
-    url: str, options: Options, on_progress: OnProgress = no_progress, *, consent: Callable[[str], None] | None = None
-) -> Report:
-    """It only reads, unless given `consent`: that is told the risk of joining, and raises to prevent it."""
-    env = overlay(os.environ, options.trainer_env)
-    client = Client(parse_address(url, env), options.timeout)
-    facts, gpu = Facts(assumed=dict(options.assume)), None
-    if consent:
-        on_progress("reading this machine")
-        facts = read_machine(options, on_progress, survey=False)
-        gpu = choose_gpu(options, facts)
-
-    server = facts.server = survey(client, on_progress)
-    server.environment_proxy = environment_proxy(client.address, env)
-    if options.tp or options.dp:
-        server.expected_workers = (options.tp or 1) * (options.dp or 1)
-    findings = judge(facts)
-    if consent and gpu and not _errors(findings):
-        join_group(client, facts, options, gpu, consent, on_progress)
-        findings = judge(facts)
-
-    checks = [_server_check(server, findings)]
-    if server.join:
-        checks += [_join_check(server.join, findings), _close_check(server.join), _engine_check(server.join)]
-    else:
-        checks.append(Check(JOIN_CHECK, "skipped", "an error came first" if consent else "--join was not given"))
-    return make_report("repro", _verdict(server, findings), findings, checks, facts)
+def server_checks(server: Server, findings: list[Finding], asked_to_join: bool) -> list[Check]:
+    read = _server_check(server, findings)
+    if join := server.join:
+        return [read, _join_check(join, findings), _close_check(join), _engine_check(join)]
+    return [read, Check(JOIN_CHECK, "skipped", "an error came first" if asked_to_join else "--join was not given")]
 
 
-def _errors(findings: list[Finding], check: str | None = None) -> bool:
+def has_errors(findings: list[Finding], check: str | None = None) -> bool:
     return any(each.severity == "error" and (check is None or each.concerns(check)) for each in findings)
 
 
@@ -59,11 +24,11 @@ def _described(server: Server) -> str:
 
 def _server_check(server: Server, findings: list[Finding]) -> Check:
     detail = _described(server) if server.kind else "no routes for weight sync were found"
-    return Check(SERVER_CHECK, "failed" if _errors(findings, SERVER_CHECK) else "passed", detail)
+    return Check(SERVER_CHECK, "failed" if has_errors(findings, SERVER_CHECK) else "passed", detail)
 
 
 def _join_check(join: Join, findings: list[Finding]) -> Check:
-    failed = _errors(findings, JOIN_CHECK)
+    failed = has_errors(findings, JOIN_CHECK)
     if not join.init:
         return Check(JOIN_CHECK, "failed" if failed else "skipped", "the server was not asked to form a group")
     if not join.formed:
@@ -89,12 +54,12 @@ def _engine_check(join: Join) -> Check:
     return Check(ENGINE_CHECK, "failed" if reply.broken else "skipped", f"{reply.request}: {reply.outcome}")
 
 
-def _verdict(server: Server, findings: list[Finding]) -> str:
+def server_verdict(server: Server, findings: list[Finding]) -> str:
     if not server.kind:
         return f"No server that can take weights was found at {server.url}."
     found, join = f"{server.url} is {_described(server)}.", server.join
     if not join:
-        hint = "" if _errors(findings) or not SERVER_KINDS[server.kind].joining else " --join tries it."
+        hint = "" if has_errors(findings) or not SERVER_KINDS[server.kind].joining else " --join tries it."
         return f"{found} It was only read: its weight-sync group was not tested.{hint}"
     if not join.init:
         return f"{found} It was not asked to form a group."
