@@ -25,8 +25,8 @@ COMMANDS = sorted(
 NEEDS_OTHERS = ("--against", "--ray")
 SERVER = "CUDA_VISIBLE_DEVICES=0 trl vllm-serve --model Qwen/Qwen2.5-1.5B &\n"
 TRAINER = (
-    "CUDA_VISIBLE_DEVICES=1,2,3,4 accelerate launch --num_processes ${NUM_GPUS:-4} --config_file accelerate.yaml grpo.py"
-    ' --model_name_or_path Qwen/Qwen2.5-1.5B --use_vllm true --vllm_mode server --output_dir "$1"\n'
+    "CUDA_VISIBLE_DEVICES=1,2,3,4 accelerate launch --num_processes ${NUM_GPUS:-4} --config_file accelerate.yaml"
+    ' grpo.py --model_name_or_path Qwen/Qwen2.5-1.5B --use_vllm true --vllm_mode server --output_dir "$1"\n'
 )
 
 
