@@ -5,7 +5,7 @@
     python mapping.py ipc cumem --importer-device 1     across GPUs, each visible to the other
     CUDA_VISIBLE_DEVICES=0 python mapping.py ipc cumem --importer-env '{"CUDA_VISIBLE_DEVICES": "1"}'
 
-ipc is legacy CUDA IPC. cumem shares a file descriptor, as NCCL does by default. torch hands over a tensor, as
+ipc is legacy CUDA IPC. cumem shares a file descriptor, as NCCL does by default. torch shares a tensor, as
 colocated trainers do, and only reads it. Results are JSON lines. The exit status is 0 if no method failed.
 """
 

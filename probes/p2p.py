@@ -5,7 +5,7 @@
     python p2p.py --pairs 0,1 2,3
 
 Where P2P is claimed, peer access is enabled first: without it the driver stages the copy through host memory, which
-works over a broken link too. Pairs that share no GPU are verified side by side. Each is then timed alone, since
+works over a broken link too. Pairs that share no GPU are verified in parallel. Each is then timed alone, since
 they may share a PCIe link. Results are JSON lines. The exit status is 0 if every copy arrived.
 """
 

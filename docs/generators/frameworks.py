@@ -4,7 +4,7 @@ from ncclcheck.frameworks.base import GIB, Framework
 from ncclcheck.frameworks.catalogue import all_frameworks
 from ncclcheck.model.layout import Packing, Protocol, Setting
 
-COLUMNS = ("Version", "Hand-over", "Messages", "A worker sees", "A trainer sees", "Set unasked")
+COLUMNS = ("Version", "Transfer", "Messages", "A worker sees", "A trainer sees", "Set implicitly")
 SEES = {"all": "its side's GPUs", "engine": "its engine's GPUs", "own": "its own GPU"}
 OVERFLOW = {"before": "whole tensors up to", "after": "whole tensors until past", "split": "split at every"}
 
@@ -24,7 +24,7 @@ def section(framework: Framework) -> str:
 
 def cells(protocol: Protocol) -> tuple[str, ...]:
     return (
-        hand_over(protocol),
+        transfer(protocol),
         messages(protocol.packing) + (", then a barrier" if protocol.barrier else ""),
         "no workers" if protocol.transfer == "in-process" else SEES[protocol.server_sees],
         SEES[protocol.trainer_sees],
@@ -32,7 +32,7 @@ def cells(protocol: Protocol) -> tuple[str, ...]:
     )
 
 
-def hand_over(protocol: Protocol) -> str:
+def transfer(protocol: Protocol) -> str:
     if protocol.transfer != "broadcast":
         return {"ipc": "CUDA IPC", "in-process": "inside each trainer process"}[protocol.transfer]
     parts = [

@@ -216,9 +216,9 @@ OPENRLHF = Framework(
         "0.9.5 on, vLLM 0.16 on, `--colocate`": example(_EXAMPLE, colocate=True),
     },
     departures=(
-        "The `gloo` sync back end and the Ray collective group of `sync_with_ray` are not rehearsed.",
+        "The `gloo` sync backend and the Ray collective group of `sync_with_ray` are not rehearsed.",
         "Asynchronous training broadcasts even when it colocates: rehearse it without `--colocate`.",
-        "When colocated, the real trainer gathers every rank's handle on rank 0. Here each rank hands over its own.",
+        "When colocated, the real trainer gathers every rank's handle on rank 0. Here each rank sends its own.",
         "With tensor parallelism on vLLM 0.24 or later, real workers see all of the node's GPUs, not only the "
         "server's.",
     ),

@@ -185,11 +185,11 @@ SKYRL = Framework(
         "0.4 on, `--colocate`": example(_EXAMPLE, colocate=True),
     },
     departures=(
-        "From 0.3 the trainer switches expandable segments on at run time, and off for a colocated hand-over. The "
+        "From 0.3 the trainer switches expandable segments on at run time, and off for an IPC transfer. The "
         "rehearsal sets the allocator's variable to the same effect.",
         "From 0.4 the real buffer grows to fit the largest tensor; before, a colocated chunk holds whole modules.",
         "The test for one GPU a role counts the trainer and `--tp`. SkyRL also counts its critic and reference model.",
         "On vLLM 0.24 or later, real workers see all of the node's GPUs, not only the server's.",
-        "Megatron's settings, SGLang engines and the delta and sharded back ends are not rehearsed.",
+        "Megatron's settings, SGLang engines and the delta and sharded backends are not rehearsed.",
     ),
 )

@@ -265,9 +265,9 @@ VERL = Framework(
         "0.9.1 on": example({"verl": RECENT, "vllm": _USUAL_VLLM}),
     },
     departures=(
-        "verl switches expandable segments off for the hand-over. If the trainer's shell turns them on, the rehearsal "
-        "turns them off for the whole run.",
-        "The real hand-over reuses one bucket, steered over ZMQ. A tensor larger than the bucket is an error in "
+        "verl switches expandable segments off for the IPC transfer. If the trainer's shell turns them on, the "
+        "rehearsal turns them off for the whole run.",
+        "The real transfer reuses one bucket, steered over ZMQ. A tensor larger than the bucket is an error in "
         "0.7.1, and is not one here.",
         "The disaggregated checkpoint engines, SGLang rollouts, and the settings of Megatron and rLLM are not "
         "rehearsed.",

@@ -85,7 +85,7 @@ def _separate(choice: Choice) -> Protocol:
 def _colocated(choice: Choice) -> Protocol:
     version = choice.version("vllm", "server", RECENT)
     if within(version, before="0.17"):
-        choice.assume(f"vLLM {version} has no IPC back end, so a worker extension is assumed to open the handles.")
+        choice.assume(f"vLLM {version} has no IPC backend, so a worker extension is assumed to open the handles.")
     return Protocol(transfer="ipc", server_sees=workers_see(version), settings=settings(choice))
 
 
@@ -155,7 +155,7 @@ def uses_v0(program: Program) -> bool | None:
 
 VLLM = Framework(
     name="vllm",
-    summary="vLLM's own weight-transfer API, with the `nccl` back end, or `ipc` under `--colocate`.",
+    summary="vLLM's own weight-transfer API, with the `nccl` backend, or `ipc` under `--colocate`.",
     packages=("vllm",),
     specificity=Specificity.USUAL_ENGINE,
     separate=_separate,
@@ -172,7 +172,7 @@ VLLM = Framework(
     departures=(
         "Tensors go one at a time, which is the server's default. vLLM's trainer-side NCCL engine asks for packing; "
         "`--framework trl` rehearses that.",
-        "The API first came in 0.16, and its `ipc` back end in 0.17. With an older vLLM the rehearsal does what a "
+        "The API first came in 0.16, and its `ipc` backend in 0.17. With an older vLLM the rehearsal does what a "
         "worker extension would.",
         "There is one sender, and the NCCL id goes through the store. vLLM 0.35 also allows several senders, and an "
         "id passed in the request.",

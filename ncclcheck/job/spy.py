@@ -55,7 +55,7 @@ def find_py_spy() -> str | None:
 
 
 def dump(py_spy: str, with_locals: Mapping[int, bool]) -> dict[int, list[Thread] | StackProblem]:
-    """The threads of each PID, its main one first. All are read side by side."""
+    """The threads of each PID, its main one first. All are read in parallel."""
     with contextlib.ExitStack() as children:
         started = {}
         for pid, wanted in with_locals.items():

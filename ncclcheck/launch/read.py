@@ -14,7 +14,7 @@ from ncclcheck.frameworks.reading import Serving
 from ncclcheck.launch.devices import place
 from ncclcheck.launch.files import File, clause, config_values
 from ncclcheck.launch.programs import Found
-from ncclcheck.launch.roles import Cast, choose
+from ncclcheck.launch.roles import Roles, choose
 from ncclcheck.launch.shell import Shell
 from ncclcheck.launch.slurm import slurm_nodes
 from ncclcheck.model.errors import UsageError
@@ -39,11 +39,11 @@ def launch_of(files: Sequence[File], given: Mapping[str, str], around: Surroundi
     for file in [file for file in files if not file.is_config] or map(_command_for, files):
         shell.read(file)
     asked: set[str] = set()
-    cast = choose(shell, asked, named)
-    if not (cast.trainer or cast.servers or cast.unjudged or shell.unread):
+    roles = choose(shell, asked, named)
+    if not (roles.trainer or roles.servers or roles.unjudged or shell.unread):
         names = ", ".join(file.name for file in files)
         raise UsageError(f"Found no launch in {names}: no command there starts a trainer, vLLM or SGLang.")
-    launch = _describe(cast, shell, around)
+    launch = _describe(roles, shell, around)
     unread = [problem for file in named.values() for problem in _syntax_error(file)]
     launch.unjudged = list(dict.fromkeys([*launch.unjudged, *unread]))
     unused = [key for key in given if key not in shell.used and key_of(key) not in asked]
@@ -74,23 +74,23 @@ def _command_for(file: File) -> File:
     return File(file.name, shlex.join(next(filter(None, commands), [])), file.folder, is_text=True)
 
 
-def _describe(cast: Cast, shell: Shell, around: Surroundings) -> Launch:
+def _describe(roles: Roles, shell: Shell, around: Surroundings) -> Launch:
     versions = around.versions
     choice = Choice(Context(server_versions=versions.get("server", {}), trainer_versions=versions.get("trainer", {})))
-    members = [*(server for server, _ in cast.servers), *([cast.trainer] if cast.trainer else [])]
+    members = [*(server for server, _ in roles.servers), *([roles.trainer] if roles.trainer else [])]
     for number, member in enumerate(members):
         member.program.command = number
     servings = [
         (framework.commands.read_server(server.program, choice), framework)
-        for server, framework in cast.servers
+        for server, framework in roles.servers
         if framework.commands.read_server
     ]
     servings.sort(key=lambda pair: not pair[0].receives_weights)
-    launch = _job(cast, servings[0] if servings else None, choice, around)
+    launch = _job(roles, servings[0] if servings else None, choice, around)
     launch.other_servers = [serving.party for serving, _ in servings if serving.party is not launch.server]
     launch.gpus, launch.gpu_count = around.gpus, around.gpu_count
     launch.commands = [member.command for member in members]
-    place(launch, members, _server_is_remote(cast.trainer))
+    place(launch, members, _server_is_remote(roles.trainer))
 
     workload = launch.workload
     workload.framework, workload.colocated = launch.framework, launch.colocated
@@ -99,33 +99,33 @@ def _describe(cast: Cast, shell: Shell, around: Surroundings) -> Launch:
         workload.trainer.unmodelled = "a number of GPUs that could not be read"
     workload.guessed = _is_guessed(launch, members)
     _keep_text(launch, members, shell)
-    launch.strays = cast.strays
+    launch.strays = roles.strays
     unknowns = [unknown for member in members for unknown in member.program.settings.unknowns]
     # A setting can be read more than once, and the last reading has the assumption that was used.
     launch.unknowns = list({each.what: each for each in [*shell.unknowns, *unknowns, *_unplaced(members)]}.values())
     launch.notes += choice.assumptions
     unread = [problem for member in members for problem in member.program.settings.unread]
-    launch.unjudged = [*cast.unjudged, *shell.unread, *unread]
-    if cast.alternatives:
-        launch.notes.append(f"The script chooses among {cast.alternatives + 1} training commands. One is judged.")
+    launch.unjudged = [*roles.unjudged, *shell.unread, *unread]
+    if roles.alternatives:
+        launch.notes.append(f"The script chooses among {roles.alternatives + 1} training commands. One is judged.")
     if launch.nodes > 1:
         launch.notes.append(f"The job spans {launch.nodes} nodes. One is judged, and the network between them is not.")
     return launch
 
 
-def _job(cast: Cast, first: tuple[Serving, Framework] | None, choice: Choice, around: Surroundings) -> Launch:
+def _job(roles: Roles, first: tuple[Serving, Framework] | None, choice: Choice, around: Surroundings) -> Launch:
     serving, servers_framework = first or (None, None)
-    candidates = [each for each in (cast.trainers_framework, servers_framework) if each]
+    candidates = [each for each in (roles.trainers_framework, servers_framework) if each]
     framework = max(candidates, key=lambda each: each.specificity, default=None)
-    if cast.trainer:
-        cast.trainer.read_launcher(len(around.gpus) if around.gpus else None)
-    if cast.trainer and cast.understood:
+    if roles.trainer:
+        roles.trainer.read_launcher(len(around.gpus) if around.gpus else None)
+    if roles.trainer and roles.understood:
         read_job = framework.commands.read_job if framework else hf_trainer.read_job
-        launch = read_job(cast.trainer.program, serving, choice)
+        launch = read_job(roles.trainer.program, serving, choice)
     else:
         launch = serving.alone() if serving else Launch(syncs=False)
-        if cast.trainer:
-            launch.trainer = replace(cast.trainer.program.launched_trainer(), understood=False)
+        if roles.trainer:
+            launch.trainer = replace(roles.trainer.program.launched_trainer(), understood=False)
     launch.framework = framework.name if framework else None
     return launch
 

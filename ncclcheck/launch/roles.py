@@ -38,7 +38,7 @@ class Likeness(IntEnum):
 
 
 @dataclass
-class Cast:
+class Roles:
     trainer: Found | None = None
     trainers_framework: Framework | None = None
     servers: list[tuple[Found, Framework]] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Cast:
     unjudged: list[str] = field(default_factory=list)
 
 
-def choose(shell: Shell, asked: set[str], named: Mapping[str, File]) -> Cast:
+def choose(shell: Shell, asked: set[str], named: Mapping[str, File]) -> Roles:
     calls, strays = _joined(shell.calls, shell.statements)
     rounds: list[list[Found]] = [[]]
     for call in calls:
@@ -59,33 +59,35 @@ def choose(shell: Shell, asked: set[str], named: Mapping[str, File]) -> Cast:
         elif parts := unwrap(call.words):
             rounds[-1].append(build(call, parts, shell.given, asked, named))
     # A server that was ended before the trainer starts is no part of its launch.
-    casts = [_cast(found) for found in rounds]
-    cast = max(casts, key=lambda each: (each.trainers_framework is not None, bool(each.trainer), bool(each.servers)))
-    chosen = [*([cast.trainer] if cast.trainer else []), *(server for server, _ in cast.servers)]
-    cast.strays = [stray for stray in strays if any(stray in found.call.needs for found in chosen)]
-    _list_unjudged(cast, [found for each in rounds for found in each], shell.statements)
-    return cast
+    candidates = [_assign_roles(found) for found in rounds]
+    roles = max(
+        candidates, key=lambda each: (each.trainers_framework is not None, bool(each.trainer), bool(each.servers))
+    )
+    chosen = [*([roles.trainer] if roles.trainer else []), *(server for server, _ in roles.servers)]
+    roles.strays = [stray for stray in strays if any(stray in found.call.needs for found in chosen)]
+    _list_unjudged(roles, [found for each in rounds for found in each], shell.statements)
+    return roles
 
 
-def _list_unjudged(cast: Cast, everyone: list[Found], statements: Sequence[Statement]) -> None:
-    taken = cast.trainer.call.branches if cast.trainer else {}
-    others = [found for found in everyone if found is not cast.trainer and _role(found)[0] != "server"]
-    unknown = [cast.trainer] if cast.trainer and not cast.understood else []
+def _list_unjudged(roles: Roles, everyone: list[Found], statements: Sequence[Statement]) -> None:
+    taken = roles.trainer.call.branches if roles.trainer else {}
+    others = [found for found in everyone if found is not roles.trainer and _role(found)[0] != "server"]
+    unknown = [roles.trainer] if roles.trainer and not roles.understood else []
     for found in others:
         if not _is_understood(found, _role(found)[1], awaited=False):
-            unknown += [found] if takes_gpus(found, cast.trainer is not None) else []
+            unknown += [found] if takes_gpus(found, roles.trainer is not None) else []
         elif not _can_run_with(found, taken):
-            cast.alternatives += 1
+            roles.alternatives += 1
         elif found.program.name:
-            cast.unjudged.append(f"{_named(found, statements)} is a further training command")
-    if not (cast.trainer or cast.servers or unknown):
+            roles.unjudged.append(f"{_named(found, statements)} is a further training command")
+    if not (roles.trainer or roles.servers or unknown):
         unknown = [each for each in others if each.program.is_python and each.program.name and not is_chore(each)]
-    cast.unjudged[:0] = [f"ncclcheck does not understand {_named(found, statements)}" for found in unknown]
+    roles.unjudged[:0] = [f"ncclcheck does not understand {_named(found, statements)}" for found in unknown]
     for found in unknown:
         settings = found.program.settings
         configs = [each for each in found.program.operands if each and each.endswith(HAND_WRITTEN)]
         problems = [problem for each in configs if isinstance(problem := settings.find_config(each), str)]
-        cast.unjudged += [*settings.unread, *problems]
+        roles.unjudged += [*settings.unread, *problems]
 
 
 def _named(found: Found, statements: Sequence[Statement]) -> str:
@@ -130,7 +132,7 @@ def _can_run_with(found: Found, taken: Mapping[int, int]) -> bool:
     return all(taken.get(test, way) == way for test, way in found.call.branches.items())
 
 
-def _cast(found: list[Found]) -> Cast:
+def _assign_roles(found: list[Found]) -> Roles:
     servers, others = [], []
     for each in found:
         role, framework = _role(each)
@@ -139,18 +141,18 @@ def _cast(found: list[Found]) -> Cast:
         else:
             others.append((each, framework))
     awaited = any(framework.commands.only_for_training for _, framework in servers)
-    cast = Cast()
+    roles = Roles()
     ranked = [(_likeness(each, framework, awaited), each, framework) for each, framework in others]
     likeness, best, framework = max(ranked, key=lambda each: each[0], default=(Likeness.NONE, None, None))
     if best and likeness not in (Likeness.NONE, Likeness.PLACES_ITSELF):
-        cast.trainer, cast.trainers_framework = best, framework
-        cast.understood = _is_understood(best, framework, awaited)
-    taken = dict(cast.trainer.call.branches) if cast.trainer else {}
+        roles.trainer, roles.trainers_framework = best, framework
+        roles.understood = _is_understood(best, framework, awaited)
+    taken = dict(roles.trainer.call.branches) if roles.trainer else {}
     for server, framework in servers:
         if _can_run_with(server, taken):
             taken |= server.call.branches
-            cast.servers.append((server, framework))
-    return cast
+            roles.servers.append((server, framework))
+    return roles
 
 
 def _is_understood(found: Found, framework: Framework | None, awaited: bool) -> bool:

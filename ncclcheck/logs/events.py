@@ -13,13 +13,13 @@ from ncclcheck.logs.hits import Hits
 from ncclcheck.logs.line import Line, Work
 from ncclcheck.logs.nccl import NcclLines
 from ncclcheck.logs.patterns import any_of
-from ncclcheck.logs.prefilter import Sieve
+from ncclcheck.logs.prefilter import Prefilter
 from ncclcheck.logs.retention import Budget
 from ncclcheck.logs.stacks import STACK_SIGNS, Stacks
 from ncclcheck.logs.tracebacks import TRACEBACK_SIGNS, Tracebacks
 from ncclcheck.logs.writers import SERVER_SIGNS, TRAINER_SIGNS
 from ncclcheck.model.logs import Hit, Logs, Part, Place, Signature
-from ncclcheck.model.logs.events import WORK_TO_CARRY_ON, WORK_TO_OUTLIVE_A_CRASH
+from ncclcheck.model.logs.events import WORK_TO_CARRY_ON, WORK_TO_RECOVER_FROM_A_CRASH
 
 _STEP = (
     r"""^\{.*['"](?:loss|reward)['"]: """
@@ -48,7 +48,7 @@ _ANYWHERE: tuple[Part | None, ...] = (None, "message", "frame")
 class Events:
     def __init__(self, signatures: Sequence[Signature]) -> None:
         self._budget = Budget()
-        self._last_steps: deque[int] = deque(maxlen=WORK_TO_OUTLIVE_A_CRASH)
+        self._last_steps: deque[int] = deque(maxlen=WORK_TO_RECOVER_FROM_A_CRASH)
         self._observations = seen = Observations()
         self._hits = Hits(signatures, self._budget)
         self._exits = Exits(self._budget)
@@ -81,7 +81,7 @@ class Events:
             (SERVER_SIGNS, _ANYWHERE, lambda line: line.writer.suggests.add("server")),
             (TRAINER_SIGNS, _ANYWHERE, lambda line: line.writer.suggests.add("trainer")),
         ]
-        self._signatures = Sieve(signature.pattern for signature in signatures)
+        self._signatures = Prefilter(signature.pattern for signature in signatures)
         # One set holds the readers' patterns and the signs that `read` acts on.
         patterns = [pattern for pattern, _, _ in self._readers]
         self.signs = [*(each for each in patterns if each != _FATAL), _IDLE]
@@ -155,8 +155,8 @@ class Events:
     def end_source(self, logs: Logs) -> None:
         self._last_steps.clear()
         self.tracebacks.close_all()
-        logs.exceptions += self._exceptions.keeper.end_source()
-        logs.hits += self._hits.keeper.end_source()
+        logs.exceptions += self._exceptions.retention.end_source()
+        logs.hits += self._hits.retention.end_source()
         logs.warnings += self.nccl.end_source()
         logs.exits += self._exits.end_source()
         logs.stacks += self._stacks.end_source()
@@ -181,7 +181,7 @@ def _add_work(line: Line, amount: int) -> None:
 
 
 def _read_finish(line: Line) -> None:
-    _add_work(line, WORK_TO_OUTLIVE_A_CRASH)
+    _add_work(line, WORK_TO_RECOVER_FROM_A_CRASH)
     line.source.finished_at = line.number
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from ncclcheck.logs import limits
 from ncclcheck.logs.hits import Hits
 from ncclcheck.logs.line import Line, Work
-from ncclcheck.logs.retention import Budget, Keeper
+from ncclcheck.logs.retention import Budget, Retention
 from ncclcheck.model.layout import Side
 from ncclcheck.model.logs import Frame, Hit, LoggedException
 
@@ -52,7 +52,7 @@ class Exceptions:
         self._search = search
         self._known_frames: set[Frame] = set()
         """Those that the budget has paid for."""
-        self.keeper: Keeper[LoggedException] = Keeper(budget, "exceptions")
+        self.retention: Retention[LoggedException] = Retention(budget, "exceptions")
 
     def keep_chain(self, printed: list[Link], work: Work) -> None:
         # Causes first. Python prints them first, but a wrapper's message goes before what it wraps.
@@ -105,7 +105,7 @@ class Exceptions:
         if len(self._known_frames) < _MOST_KNOWN_FRAMES:
             self._known_frames |= new_frames
         size += sum(len(frame.file) + 250 for frame in new_frames)
-        return self.keeper.keep(exception.type, identity, exception, work, size)
+        return self.retention.keep(exception.type, identity, exception, work, size)
 
 
 def note_if_cut_off(link: Link) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ncclcheck.logs import limits
 from ncclcheck.logs.line import Line, Writer
-from ncclcheck.logs.retention import Budget, Keeper
+from ncclcheck.logs.retention import Budget, Retention
 from ncclcheck.model.logs import Exit
 
 _DESCRIBED = {
@@ -62,7 +62,7 @@ EXIT_SIGNS = "|".join([*(pattern for _, _, pattern in _FORMS), _SUMMARY, _ROOT_C
 class Exits:
     def __init__(self, budget: Budget) -> None:
         self._summaries: dict[Writer, dict[str, Any]] = {}
-        self.keeper: Keeper[Exit] = Keeper(budget, "exits")
+        self.retention: Retention[Exit] = Retention(budget, "exits")
 
     def read(self, line: Line) -> None:
         text = line.text[-limits.QUOTE_CHARS :]
@@ -84,12 +84,14 @@ class Exits:
         # One launcher speaks for thousands of ranks, so the allowance goes by whom it speaks of.
         identity = (end.reporter, end.kind, end.code, end.signal, end.local_rank)
         kind = f"{end.kind} {end.signal or end.code}"
-        self.keeper.keep(kind, identity, end, line.writer.work, about=f"{end.process} {end.host} {end.pid} {end.rank}")
+        self.retention.keep(
+            kind, identity, end, line.writer.work, about=f"{end.process} {end.host} {end.pid} {end.rank}"
+        )
 
     def end_source(self) -> list[Exit]:
         """torchrun reports its first failure twice: at once, and in its summary with the host and global rank."""
         self._summaries.clear()
-        exits = self.keeper.end_source()
+        exits = self.retention.end_source()
         from_torchrun = [end for end in exits if end.reporter == "torchrun"]
         summaries: dict[tuple[int | None, int | None], list[Exit]] = defaultdict(list)
         for end in from_torchrun:

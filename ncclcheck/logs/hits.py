@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ncclcheck.logs import limits
 from ncclcheck.logs.line import Line, Work
 from ncclcheck.logs.patterns import Extractor
-from ncclcheck.logs.retention import Budget, Keeper, follow
+from ncclcheck.logs.retention import Budget, Retention, follow
 from ncclcheck.model.logs import Hit, Place, Signature
 
 
@@ -13,7 +13,7 @@ class Hits:
     def __init__(self, signatures: Sequence[Signature], budget: Budget) -> None:
         self._signatures = signatures
         self._extractors: dict[int, Extractor] = {}
-        self.keeper: Keeper[Hit] = Keeper(budget, None)
+        self.retention: Retention[Hit] = Retention(budget, None)
 
     def make(self, index: int, line: Line, followed: bool = True) -> Hit:
         signature = self._signatures[index]
@@ -24,11 +24,11 @@ class Hits:
         hit = Hit(signature=signature.name, values=extractor.values(data), **line.event())
         if len(line.text) > limits.QUOTE_CHARS:
             hit.place = Place(line.source.name, line.number, extractor.excerpt(data))
-        if followed and self.keeper.wants_after(signature.name):
+        if followed and self.retention.wants_after(signature.name):
             follow(hit, line)
         return hit
 
     def keep(self, hit: Hit, work: Work) -> None:
         identity = (hit.level, hit.part, hit.exception, *hit.values.items())
         size = sum(len(value) + 120 for value in hit.values.values())
-        self.keeper.keep(hit.signature, identity, hit, work, size)
+        self.retention.keep(hit.signature, identity, hit, work, size)

@@ -75,7 +75,7 @@ class Line(Struct):
         return Place(self.source.name, self.number, self.text[:most])
 
     def event(self) -> dict[str, Any]:
-        """The fields that every event has. `work_after` holds the count so far until the keeper settles it."""
+        """The fields that every event has. `work_after` holds the count so far until `Retention` settles it."""
         return {
             "place": self.place(),
             "process": self.writer.process.key,

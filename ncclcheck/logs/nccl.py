@@ -5,7 +5,7 @@ import re
 from ncclcheck.logs import limits
 from ncclcheck.logs.environment import Observations
 from ncclcheck.logs.line import Line, Writer
-from ncclcheck.logs.retention import Budget, Keeper, follow
+from ncclcheck.logs.retention import Budget, Retention, follow
 from ncclcheck.model.logs import NcclWarning
 
 _WARN = re.compile(r"(?:([\w./-]{1,200}):(\d{1,9}) (?:\(([^()]{1,100})\) )?)?NCCL WARN\b ?(.*)")
@@ -23,7 +23,7 @@ class NcclLines:
         self.quoting: set[Writer] = set()
         """The writers whose last line was "Last error:"."""
         self._failed_at: int | None = None
-        self.keeper: Keeper[NcclWarning] = Keeper(budget, "warnings")
+        self.retention: Retention[NcclWarning] = Retention(budget, "warnings")
 
     def read_warning(self, line: Line) -> None:
         start = line.text.find("NCCL WARN")
@@ -54,10 +54,10 @@ class NcclLines:
 
     def _keep(self, warning: NcclWarning, line: Line) -> None:
         kind = f"{warning.file}:{warning.line}"
-        if self.keeper.wants_after(kind):
+        if self.retention.wants_after(kind):
             follow(warning, line)
         identity = (kind, warning.message, warning.quoted)
-        self.keeper.keep(kind, identity, warning, line.writer.work, len(warning.message))
+        self.retention.keep(kind, identity, warning, line.writer.work, len(warning.message))
 
     def read_setting(self, line: Line) -> None:
         match = _SETTING.search(line.text[: limits.QUOTE_CHARS])
@@ -84,4 +84,4 @@ class NcclLines:
     def end_source(self) -> list[NcclWarning]:
         self.quoting.clear()
         self._failed_at = None
-        return self.keeper.end_source()
+        return self.retention.end_source()

@@ -35,7 +35,7 @@ def required_literals(pattern: str) -> list[str] | None:
     return [literal[:_LONGEST] for literal in longest] if min(map(len, longest)) >= _SHORTEST else None
 
 
-class Sieve:
+class Prefilter:
     """`match` is as `any_of`."""
 
     def __init__(self, patterns: Iterable[str]) -> None:

@@ -18,7 +18,7 @@ _EVENT_OVERHEAD = 900
 
 @dataclass
 class Budget:
-    """Shared by all keepers."""
+    """Shared by the retention of every type of event."""
 
     spent: int = 0
     omitted: Counter[str] = field(default_factory=Counter)
@@ -38,7 +38,7 @@ def follow(event: Event, line: Line) -> None:
     line.writer.followed.append(event)
 
 
-class Keeper(Generic[E]):
+class Retention(Generic[E]):
     def __init__(self, budget: Budget, name: str | None) -> None:
         """`name` is what omissions are counted under. Without it the kinds are a fixed set, each counted apart."""
         self._budget = budget

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ncclcheck.logs import limits
 from ncclcheck.logs.line import Line, Writer
-from ncclcheck.logs.retention import Budget, Keeper
+from ncclcheck.logs.retention import Budget, Retention
 from ncclcheck.model.logs import Frame, StackDump
 from ncclcheck.model.waits import TOP_FUNCTIONS
 
@@ -35,7 +35,7 @@ class _Open:
 class Stacks:
     def __init__(self, budget: Budget) -> None:
         self.open: dict[Writer, _Open] = {}
-        self._keeper: Keeper[StackDump] = Keeper(budget, "stacks")
+        self._retention: Retention[StackDump] = Retention(budget, "stacks")
 
     def read(self, line: Line) -> None:
         """Takes each line that has one of STACK_SIGNS, and every line of a writer whose dump is open."""
@@ -60,7 +60,7 @@ class Stacks:
     def end_source(self) -> list[StackDump]:
         for writer in list(self.open):
             self._close(writer)
-        return self._keeper.end_source()
+        return self._retention.end_source()
 
     def _begin(self, line: Line, by_py_spy: bool) -> _Open:
         if line.writer in self.open:
@@ -86,7 +86,7 @@ class Stacks:
         told_by = dump.pid or ((current.thread_ids[-1] or dump.place.line) if writer.anonymous else "")
         dump.subject = f"{dump.process} {told_by}"
         size = sum(len(frame.file) + 250 for frames in threads for frame in frames)
-        self._keeper.keep("stack", dump.place.line, dump, writer.work, size, about=dump.subject)
+        self._retention.keep("stack", dump.place.line, dump, writer.work, size, about=dump.subject)
 
 
 def _is_main(frames: list[Frame]) -> bool:

@@ -166,7 +166,7 @@ class Tracebacks:
         link.raised = line
         link.exception = LoggedException(id=next(self._ids), type=kind, message=message, **line.event())
         link.exception.uncaught = is_native
-        if self._exceptions.keeper.wants_after(kind):
+        if self._exceptions.retention.wants_after(kind):
             follow(link.exception, line)
         self.open[line.writer].state = "message"
         return True

@@ -13,7 +13,7 @@ from ncclcheck.model.workload import Workload
 MOST_CHANGES = 3
 MOST_GPUS = 1024
 WORTHWHILE_GIB = 1.0
-MOST_TRIALS = 200
+MOST_COMBINATIONS = 200
 """For one set of levers, so that the search stays instant."""
 
 _Test = Callable[[Settings], bool]
@@ -114,8 +114,8 @@ def _smallest(levers: list[Lever], passes: _Test, *, combine: bool = True) -> li
 
 def _gentlest(levers: Sequence[Lever], passes: _Test) -> Settings | None:
     """The first steps that pass, sparing the later and more disturbing levers the most."""
-    trials = (_merged(steps[::-1]) for steps in itertools.product(*levers[::-1]))
-    return next(filter(passes, itertools.islice(trials, MOST_TRIALS)), None)
+    combinations = (_merged(steps[::-1]) for steps in itertools.product(*levers[::-1]))
+    return next(filter(passes, itertools.islice(combinations, MOST_COMBINATIONS)), None)
 
 
 def _fewest_of_many(levers: list[Lever], passes: _Test) -> list[Settings]:
@@ -124,8 +124,8 @@ def _fewest_of_many(levers: list[Lever], passes: _Test) -> list[Settings]:
     # The server's share has a floor of its own, so its largest step may be one too many.
     for index, lever in enumerate(levers):
         if "utilization" in lever[0]:
-            trials = [step for step in lever if passes(_merged([*steps[:index], step, *steps[index + 1 :]]))]
-            steps[index] = trials[-1] if trials else {}
+            passing = [step for step in lever if passes(_merged([*steps[:index], step, *steps[index + 1 :]]))]
+            steps[index] = passing[-1] if passing else {}
     if not passes(_merged(steps)):
         return []
     for index in reversed(range(len(levers))):

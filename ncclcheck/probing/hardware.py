@@ -1,4 +1,4 @@
-"""Chooses the GPUs that a rehearsal may use and its back end, or says why it falls back to the CPU."""
+"""Chooses the GPUs that a rehearsal may use and its backend, or says why it falls back to the CPU."""
 
 from collections.abc import Sequence
 from typing import cast, get_args
@@ -51,7 +51,7 @@ def _obstacle(gpu: Gpu, use_busy: bool) -> str | None:
 
 def why_on_cpu(options: Options, facts: Facts, node: Node, named: Sequence[int]) -> str | None:
     if options.backend not in ("auto", *get_args(Backend)):
-        raise UsageError(f"No back end is named {options.backend!r}. Choose from {', '.join(get_args(Backend))}.")
+        raise UsageError(f"No backend is named {options.backend!r}. Choose from {', '.join(get_args(Backend))}.")
     if options.backend == "gloo":
         return "--backend gloo was asked for"
     reason = why_no_gpus(node, named, options.use_busy_gpus)

@@ -15,16 +15,16 @@ def exported_names() -> list[str]:
 
 def exported_files(options: Options, report: Report, redactor: Redactor) -> dict[str, bytes]:
     """By their paths within the folder. `report` is that of the rehearsal with these options."""
-    trial = prepare(options, report.facts, load_weights(options.model)).trial
-    sides = launches(trial, report.facts.node.env if report.facts.node else {})
+    config = prepare(options, report.facts, load_weights(options.model)).config
+    sides = launches(config, report.facts.node.env if report.facts.node else {})
     redactor.folders = None  # The script must find its Python, and the user of this machine is known by name.
     redactor.learn_report(report)
     safe = [_redacted(launch, redactor) for launch in sides]
-    spec = redactor.text(spec_text(trial))
+    spec = redactor.text(spec_text(config))
     notes = [f"ncclcheck {report.version} saw: {redactor.text(report.verdict)}"]
     if redactor.stand_ins:
         notes.append(replacements(redactor.counts()))
-    return probe_files() | {"spec.json": spec.encode(), "run.sh": run_script(trial, safe, notes).encode()}
+    return probe_files() | {"spec.json": spec.encode(), "run.sh": run_script(config, safe, notes).encode()}
 
 
 def _redacted(launch: SideLaunch, redactor: Redactor) -> SideLaunch:

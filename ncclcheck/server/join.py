@@ -92,7 +92,7 @@ class Attempt:
         return listener
 
     def _form(self, rank: "_Rank") -> None:
-        """Some servers answer at once and others only when we have joined, so the two go on side by side."""
+        """Some servers answer at once and others only when we have joined, so the two run in parallel."""
         join = self.join
         meeting = Meeting(self.server, join.host, join.port, join.size, self.trainer.gpu_uuid)
         call = Call(self.init_route, self.joining.init_body(meeting))

@@ -76,7 +76,7 @@ def _joinable(server: Server, kind: ServerKind) -> tuple[Joining, int]:
         raise UsageError(f"--join cannot be used on {kind.title}. `repro --framework {kind.name}` rehearses its group.")
     if server.transfer_backend not in (None, "nccl", "sparse_nccl"):
         raise UsageError(
-            f"--join speaks vLLM's nccl back end, and this server was started with {server.transfer_backend}."
+            f"--join speaks vLLM's nccl backend, and this server was started with {server.transfer_backend}."
         )
     if server.resting:
         raise UsageError("The server is paused or asleep, as a trainer leaves it during a step, so --join stays out.")

@@ -39,7 +39,7 @@ class Answer(msgspec.Struct):
 
 
 class Query:
-    """A running child. Start several before waiting for any, and they run side by side."""
+    """A running child. Start several before waiting for any, and they run in parallel."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", stdout: IO[bytes], stderr: IO[bytes]) -> None:
         self._process, self._stdout, self._stderr = process, stdout, stderr

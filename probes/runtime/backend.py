@@ -1,4 +1,4 @@
-"""The few calls that differ between back ends. The protocol is written once, on top of these."""
+"""The few calls that differ between backends. The protocol is written once, on top of these."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 Buffer = Any
-"""Memory on the back end's device."""
+"""Memory on the backend's device."""
 
 
 class Store(Protocol):

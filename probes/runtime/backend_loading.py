@@ -1,4 +1,4 @@
-"""From a back end's name to the back end. Each is imported only when chosen, since it may need torch or vLLM."""
+"""From a backend's name to the backend. Each is imported only when chosen, since it may need torch or vLLM."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from runtime.backend import Backend
 
 
 def load_backend(name: str, library: str | None) -> Backend:
-    """Import what the back end needs, and touch no GPU: the process has yet to fork."""
+    """Import what the backend needs, and touch no GPU: the process has yet to fork."""
     if name == "libnccl":
         from runtime.backend_libnccl import LibncclBackend
 

@@ -58,7 +58,7 @@ class Group:
             self.store.get(f"released/{self.barriers}")
 
     def barrier(self) -> None:
-        """The framework's own barrier, where the back end has it."""
+        """The framework's own barrier, where the backend has it."""
         getattr(getattr(self, "communicator", None), "barrier", self.meet)()
 
     def close(self) -> None:

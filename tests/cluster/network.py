@@ -22,8 +22,8 @@ def why_unavailable():
         return "network namespaces need root"
     if missing := [tool for tool in ("unshare", "nsenter", "ip", "ss", "tc", "nft") if not shutil.which(tool)]:
         return f"{missing[0]} is not installed"
-    trial = ["unshare", "-n", "-m", "-u", "sh", "-c", "ip link add type bridge && ip link add type veth"]
-    refused = subprocess.run(trial, capture_output=True, text=True, check=False)
+    command = ["unshare", "-n", "-m", "-u", "sh", "-c", "ip link add type bridge && ip link add type veth"]
+    refused = subprocess.run(command, capture_output=True, text=True, check=False)
     return f"namespaces cannot be made: {refused.stderr.strip()}" if refused.returncode else None
 
 

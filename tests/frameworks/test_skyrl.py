@@ -40,7 +40,7 @@ def test_when_p2p_and_shm_go_off(side, context, disabled):
 
 
 @pytest.mark.parametrize(("colocate", "allocator"), [(False, "expandable_segments:True"), (True, None)])
-def test_expandable_segments_are_on_except_for_a_hand_over(colocate, allocator):
+def test_expandable_segments_are_on_except_for_an_ipc_transfer(colocate, allocator):
     chosen = protocol("skyrl", {"skyrl": "0.3.0"}, colocate=colocate)
     assert environment(chosen, "trainer").get("PYTORCH_CUDA_ALLOC_CONF") == allocator
 

@@ -65,4 +65,4 @@ def test_the_trainer_is_rank_0_and_sends_tensor_by_tensor():
 
 def test_says_when_the_installed_vllm_lacks_the_api():
     assert "no weight-transfer API" in protocol("vllm", {"vllm": "0.15.1"}).assumptions[0]
-    assert "no IPC back end" in protocol("vllm", {"vllm": "0.16.0"}, colocate=True).assumptions[0]
+    assert "no IPC backend" in protocol("vllm", {"vllm": "0.16.0"}, colocate=True).assumptions[0]

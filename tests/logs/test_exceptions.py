@@ -62,7 +62,7 @@ def test_real_tracebacks_of_healthy_and_failed_runs(tmp_path, source, harmless):
     ],
     ids=range(7),
 )
-def test_only_the_same_process_working_on_outlives_a_crash(afterwards, harmless):
+def test_only_work_by_the_same_process_is_a_recovery_from_a_crash(afterwards, harmless):
     assert read(traceback("ValueError: boom") + afterwards).exceptions[0].harmless == harmless
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ncclcheck.logs.cleaning import pieces
 from ncclcheck.logs.patterns import any_of
-from ncclcheck.logs.prefilter import LINES_BEFORE_FILTER, Sieve, required_literals
+from ncclcheck.logs.prefilter import LINES_BEFORE_FILTER, Prefilter, required_literals
 from ncclcheck.rules.catalogue import all_rules, all_signatures
 
 PARTS = [
@@ -58,8 +58,8 @@ def test_on_every_rules_example(is_long):
     expected = [sorted(plain(line) or ()) for line in lines]
     assert sum(map(len, expected)) > 500
 
-    sieve = Sieve(patterns)
+    prefilter = Prefilter(patterns)
     for _ in range(LINES_BEFORE_FILTER if is_long else 0):
-        sieve.match(b"noise")
-    match = sieve.match
+        prefilter.match(b"noise")
+    match = prefilter.match
     assert [sorted(match(line) or ()) for line in lines] == expected

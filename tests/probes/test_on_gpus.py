@@ -73,9 +73,9 @@ def test_the_rehearsal_delivers_every_tensor(repro, framework, passes):
     assert {rank["nccl_version"] for rank in sync["ranks"]} == {version.partition("+")[0] for version in logged}
 
 
-def test_the_colocated_hand_over(repro, backend):
+def test_the_colocated_transfer(repro, backend):
     if backend == "pynccl":
-        pytest.skip("a hand-over makes no communicator, so this is the torch back end's")
+        pytest.skip("an IPC transfer makes no communicator, so this is the torch backend's")
     before = set(glob.glob("/dev/shm/torch_*"))
     result = repro("--framework", "verl", "--steps", 2)
     assert delivered(result) == 2 * TENSORS

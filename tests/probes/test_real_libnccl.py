@@ -1,4 +1,4 @@
-"""The libnccl back end on NVIDIA's own library, for all that it does without a driver. Sockets stay on loopback."""
+"""The libnccl backend on NVIDIA's own library, for all that it does without a driver. Sockets stay on loopback."""
 
 import ctypes
 import importlib.metadata
@@ -120,7 +120,7 @@ def test_joining_without_a_driver():
 
 
 @without_driver
-def test_the_back_ends_own_error_reads_as_a_quoted_warning():
+def test_the_backends_own_error_reads_as_a_quoted_warning():
     logs = parsed(run(JOIN_ALONE)[1])
     assert [exception.name for exception in logs.exceptions] == ["NcclError"]
     assert [(warning.message, warning.quoted) for warning in logs.warnings] == [(NO_DRIVER, True)]

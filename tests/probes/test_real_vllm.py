@@ -1,4 +1,4 @@
-"""The pynccl back end on real vLLM, over the stand-ins: `NCCLCHECK_TEST_VLLM_PYTHONS=PY1:PY2 pytest -m vllm`.
+"""The pynccl backend on real vLLM, over the stand-ins: `NCCLCHECK_TEST_VLLM_PYTHONS=PY1:PY2 pytest -m vllm`.
 
 Name one interpreter with vLLM 0.10.1.1 and one with a current release. patched_torch/ holds all that is replaced.
 """
@@ -87,12 +87,12 @@ def test_a_packed_framework_with_a_worker_that_must_be_spawned(repro):
     assert checked_by_workers(result) == [27]
 
 
-def test_the_torch_back_end_with_its_process_group_replaced(repro):
+def test_the_torch_backend_with_its_process_group_replaced(repro):
     result = repro("--backend", "torch", "--framework", "vllm", "--tp", 1, "--dp", 2, "--trainer-devices", 7)
     assert checked_by_workers(result, "torch") == [27] * 2
 
 
-def test_unpatched_torch_takes_the_back_ends_arguments(python):
+def test_unpatched_torch_takes_the_backends_arguments(python):
     """As far as it goes without a GPU. Another libnccl is preloaded, so torch's own idea of its version is wrong."""
     wheel = importlib.metadata.distribution("nvidia-nccl-cu13")
     env = {"LD_PRELOAD": str(wheel.locate_file("nvidia/nccl/lib/libnccl.so.2")), "CUDA_VISIBLE_DEVICES": ""}

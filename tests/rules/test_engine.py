@@ -190,7 +190,7 @@ def test_an_error_that_was_only_warned_of_is_no_fault(name, error):
     assert not ids(f"WARNING 05-02 10:00:00 [a.py:1] Skipped, after {error}\nINFO 05-02 10:00:01 [a.py:2] Ready\n")
 
 
-def test_a_stream_that_ends_after_training_is_not_an_empty_data_set():
+def test_a_stream_that_ends_after_training_is_not_an_empty_dataset():
     ended = "There seems not to be a single sample in your epoch_iterator, stopping training at step {}! This is\n"
     assert ids(ended.format(0)) == ["dataset-too-small"]
     assert not ids(ended.format(400))

@@ -34,7 +34,7 @@ def test_a_script_that_stops_is_an_error(line, title):
     assert title in first.title
 
 
-def test_a_slip_that_the_job_outlives_is_only_a_warning():
+def test_a_slip_that_the_job_recovers_from_is_only_a_warning():
     slip = "run.sh: line 9: --seed: command not found\n"
     assert verdicts(slip + "{'loss': 0.5}\n{'loss': 0.4}\n") == [("script-failed", "warning")]
     assert verdicts(slip + traceback("KeyError: 'x'")) == [("first-exception", "error"), ("script-failed", "warning")]

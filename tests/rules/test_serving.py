@@ -66,7 +66,7 @@ def test_the_servers_error_goes_before_the_trainers_wait(name):
     [
         ("layers.0.self_attn.qkv_proj.base_layer.weight", "PEFT", "likely"),
         ("layers.0._checkpoint_wrapped_module.mlp.down_proj.weight", "FSDP", "likely"),
-        ("layers.0.mlp.down_proj.weight.absmax", "quantised", "possible"),
+        ("layers.0.mlp.down_proj.weight.absmax", "quantized", "possible"),
         ("layers.0.mlp.experts.gate_up_proj", "experts", "possible"),
         ("language_model.embed_tokens.weight", "multimodal", "possible"),
     ],
@@ -142,7 +142,7 @@ def test_only_errors_at_the_engines_boundary_blame_its_version(error, frame, bla
 
 
 def test_a_wait_for_ray_counts_only_where_the_log_stops_or_hangs():
-    text = "Waiting for creating a placement group of specs for 10 seconds.\n" + "loading the data set\n" * 50
+    text = "Waiting for creating a placement group of specs for 10 seconds.\n" + "loading the dataset\n" * 50
     assert not findings_for(text)
     assert findings_for(text, hung=True)[0].id == "ray-placement-waits"
 

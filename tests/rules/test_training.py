@@ -102,8 +102,8 @@ def test_the_framework_to_upgrade_is_the_one_that_made_the_call():
     assert finding.fixes[0].text.startswith("Upgrade unsloth and unsloth_zoo")
 
 
-def test_a_message_that_the_run_outlived_is_no_error():
-    assert not ids("No module named 'vllm.lora.models'\n" + "loading the data set\n" * 50)
+def test_a_message_that_the_run_recovered_from_is_no_error():
+    assert not ids("No module named 'vllm.lora.models'\n" + "loading the dataset\n" * 50)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ncclcheck.cluster.coordinator import layout
-from ncclcheck.cluster.coordinator.coordinate import ANSWER_SECONDS, Spread, conduct
+from ncclcheck.cluster.coordinator.coordinate import ANSWER_SECONDS, ClusterProbe, coordinate
 from ncclcheck.cluster.coordinator.pairing import MOST_ROUNDS, next_round
 from ncclcheck.cluster.wire import messages
 from ncclcheck.cluster.wire.hub import Hub
@@ -70,7 +70,7 @@ class PathTests:
         hurried: bool = False,
     ) -> None:
         """On pairs that share no node. One that loses a node stays untried."""
-        trials = []
+        probes = []
         for test in tests:
             if backend := self._backend(test):
                 nodes = (test.a, test.b)
@@ -78,22 +78,22 @@ class PathTests:
                 script = pair_script(nodes, backend, self._machine(test.a).interpreters["trainer"])
                 test.backend = backend
                 patience = {node: Patience.on(self._machine(node), self.options.timeout, hurried) for node in nodes}
-                trials.append((test, Spread(script, orders, patience)))
-        conduct(self.hub, [trial for _, trial in trials], on_progress)
-        for test, trial in trials:
-            if trial.outcome != "not-started" and not trial.lost_a_node(self.hub):
-                test.collective = trial.outcome
-                self._record(test, trial)
+                probes.append((test, ClusterProbe(script, orders, patience)))
+        coordinate(self.hub, [probe for _, probe in probes], on_progress)
+        for test, probe in probes:
+            if probe.outcome != "not-started" and not probe.lost_a_node(self.hub):
+                test.collective = probe.outcome
+                self._record(test, probe)
 
-    def _record(self, test: PairTest, trial: Spread) -> None:
+    def _record(self, test: PairTest, probe: ClusterProbe) -> None:
         if failed(test):
-            test.ranks = trial.ranks
-            self.logs = self.logs or logs_of(COLLECTIVE_CHECK, trial.outputs)
+            test.ranks = probe.ranks
+            self.logs = self.logs or logs_of(COLLECTIVE_CHECK, probe.outputs)
             return
-        test.gb_per_s = measurements_of(trial.progress, 2)[-1].bus_gb_per_s
+        test.gb_per_s = measurements_of(probe.progress, 2)[-1].bus_gb_per_s
         test.transports = ["Gloo over TCP"]
         if test.backend != "gloo":
-            processes = logs_of(COLLECTIVE_CHECK, trial.outputs).processes
+            processes = logs_of(COLLECTIVE_CHECK, probe.outputs).processes
             test.transports = sorted({name for process in processes for name in process.transports})
 
     def _machine(self, node: int) -> Facts:

@@ -1,4 +1,4 @@
-"""The first node's part in trials that span nodes: start them, follow them as on one node, and end them."""
+"""The first node's part in probes that span nodes: start them, follow them as on one node, and end them."""
 
 import time
 from collections import Counter
@@ -18,8 +18,8 @@ POLL_SECONDS = 0.05
 ANSWER_SECONDS = 60.0
 
 
-class Spread:
-    """One trial, and once it has been conducted, its result."""
+class ClusterProbe:
+    """One probe across nodes and, once it has run, its result."""
 
     def __init__(self, script: Script, orders: Mapping[int, Tagged], patience: Mapping[int, Patience]) -> None:
         self.script = script
@@ -107,26 +107,26 @@ def _joined(rank: Rank, seen: Rank | None) -> Rank:
     return seen
 
 
-def conduct(hub: Hub, trials: Sequence[Spread], on_progress: Callable[[str], None]) -> None:
-    """Run trials that share no node, all at once."""
-    orders = {node: order for trial in trials for node, order in trial.orders.items()}
+def coordinate(hub: Hub, probes: Sequence[ClusterProbe], on_progress: Callable[[str], None]) -> None:
+    """Run probes that share no node, all at once."""
+    orders = {node: order for probe in probes for node, order in probe.orders.items()}
     try:
         prepared = hub.ask(orders, Prepared, ANSWER_SECONDS)
-        running = [trial for trial in trials if trial.launch(hub, prepared)]
+        running = [probe for probe in probes if probe.launch(hub, prepared)]
         while running:
             on_progress(running[0].progress.summary() + running[0].vigil.explanation())
             time.sleep(POLL_SECONDS)
-            ended = [trial for trial in running if trial.has_ended(hub)]
+            ended = [probe for probe in running if probe.has_ended(hub)]
             _stop(hub, ended)
-            running = [trial for trial in running if trial not in ended]
+            running = [probe for probe in running if probe not in ended]
     finally:
         hub.tell(dict.fromkeys(orders, End()))
 
 
-def _stop(hub: Hub, trials: Sequence[Spread]) -> None:
-    if any(trial.outcome == "failed" for trial in trials):
+def _stop(hub: Hub, probes: Sequence[ClusterProbe]) -> None:
+    if any(probe.outcome == "failed" for probe in probes):
         time.sleep(GRACE_SECONDS)
-    orders = {node: Stop(hung=trial.outcome == "hung") for trial in trials for node in trial.orders}
+    orders = {node: Stop(hung=probe.outcome == "hung") for probe in probes for node in probe.orders}
     answers = hub.ask(orders, Stopped, ANSWER_SECONDS)
-    for trial in trials:
-        trial.conclude(answers)
+    for probe in probes:
+        probe.conclude(answers)

@@ -17,7 +17,7 @@ from ncclcheck.model.sync import Backend
 from ncclcheck.model.weights import Weights
 from ncclcheck.probing.hardware import free_gpus, gpu_backend, why_on_cpu
 from ncclcheck.probing.sync.rehearsal import CPU_BYTES, named_devices, prepare
-from ncclcheck.probing.sync.spec import Trial
+from ncclcheck.probing.sync.spec import RehearsalConfig
 
 WEAKEST_FIRST: tuple[Backend, ...] = ("libnccl", "torch", "pynccl")
 
@@ -45,7 +45,7 @@ def shared_backend(options: Options, machines: Sequence[Facts], protocol: Protoc
 
 
 def make_plan(options: Options, machines: Sequence[Facts], trainer_nodes: int, on_cpu: bool) -> Plan:
-    """The back end is left for the caller, who needs the layout to choose it."""
+    """The backend is left for the caller, who needs the layout to choose it."""
     tp, servers = options.tp or 1, len(machines) - trainer_nodes
     workers = tp * options.dp if options.dp else None
     if workers and workers % servers:
@@ -73,7 +73,9 @@ def _workers_on_a_node(gpus: int, tp: int, workers: int | None, servers: int) ->
     return gpus - gpus % tp if gpus > tp else gpus
 
 
-def spread_trial(options: Options, machine: Facts, weights: Weights, plan: Plan) -> tuple[Trial, dict[str, int]]:
+def cluster_config(
+    options: Options, machine: Facts, weights: Weights, plan: Plan
+) -> tuple[RehearsalConfig, dict[str, int]]:
     """The whole rehearsal, and each process's node."""
     nodes = [node for node, count in enumerate(plan.processes) for _ in range(count)]
     trainers = [node for node in nodes if node < plan.trainer_nodes]
@@ -91,19 +93,19 @@ def spread_trial(options: Options, machine: Facts, weights: Weights, plan: Plan)
         trainer_env={name: value for name, value in options.trainer_env.items() if name != VISIBLE},
     )
     interpreters = {side: replace(machine.interpreters[side], packages=plan.versions.get(side, {})) for side in SIDES}
-    trial = prepare(counting, replace(machine, interpreters=interpreters), weights).trial
-    if trial.layout.world_size is None:
-        raise UsageError("A colocated hand-over never leaves its node. Run repro on one node, or doctor on all.")
-    trial.layout.notes.append(f"GPUs are numbered through all {len(plan.processes)} nodes, the server's first.")
+    config = prepare(counting, replace(machine, interpreters=interpreters), weights).config
+    if config.layout.world_size is None:
+        raise UsageError("A colocated transfer never leaves its node. Run repro on one node, or doctor on all.")
+    config.layout.notes.append(f"GPUs are numbered through all {len(plan.processes)} nodes, the server's first.")
     sent = shrink(weights, CPU_BYTES if plan.backend == "gloo" else plan.most_bytes or weights.nbytes)
-    trial = dataclasses.replace(trial, backend=plan.backend, weights=sent, scale=sent.nbytes / weights.nbytes)
-    return trial, {process.name: node_of_device[process.device] for process in trial.layout.processes}
+    config = dataclasses.replace(config, backend=plan.backend, weights=sent, scale=sent.nbytes / weights.nbytes)
+    return config, {process.name: node_of_device[process.device] for process in config.layout.processes}
 
 
-def on_own_gpus(trial: Trial, placed: dict[str, int], node: int, gpus: Sequence[int]) -> Trial:
-    """The trial with this node's processes on the GPUs that it has, by its own numbers."""
-    devices = [process.device for process in trial.layout.processes if placed[process.name] == node]
-    if trial.backend == "gloo":
+def on_own_gpus(config: RehearsalConfig, placed: dict[str, int], node: int, gpus: Sequence[int]) -> RehearsalConfig:
+    """The same rehearsal with this node's processes on the GPUs that it has, by its own numbers."""
+    devices = [process.device for process in config.layout.processes if placed[process.name] == node]
+    if config.backend == "gloo":
         gpus = range(len(devices))
     if len(gpus) < len(devices):
         raise UsageError(f"It is to run {len(devices)} processes, but has {len(gpus)} GPUs to use.")
@@ -114,4 +116,6 @@ def on_own_gpus(trial: Trial, placed: dict[str, int], node: int, gpus: Sequence[
             return process
         return replace(process, device=own[process.device], visible=tuple(own[d] for d in process.visible if d in own))
 
-    return dataclasses.replace(trial, layout=replace(trial.layout, processes=list(map(moved, trial.layout.processes))))
+    return dataclasses.replace(
+        config, layout=replace(config.layout, processes=list(map(moved, config.layout.processes)))
+    )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from ncclcheck.cluster.coordinator import layout
-from ncclcheck.cluster.coordinator.coordinate import Spread, conduct
+from ncclcheck.cluster.coordinator.coordinate import ClusterProbe, coordinate
 from ncclcheck.cluster.job import Job
 from ncclcheck.cluster.wire.hub import Hub
 from ncclcheck.cluster.wire.messages import PrepareSync, Settings
@@ -38,9 +38,9 @@ class SpreadSync:
         if len(reasons) == len(machines) and len(set(reasons.values())) == 1:
             self.cpu_reason = reasons[0].replace("this machine has no", "the nodes have no")
         self.plan = layout.make_plan(options, machines, job.trainer_nodes, on_cpu=bool(reasons))
-        trial, cluster.placed = layout.spread_trial(options, machines[0], self.weights, self.plan)
+        config, cluster.placed = layout.cluster_config(options, machines[0], self.weights, self.plan)
         if not reasons:
-            self.plan.backend = layout.shared_backend(options, machines, trial.layout.protocol)
+            self.plan.backend = layout.shared_backend(options, machines, config.layout.protocol)
 
     def run(
         self,
@@ -50,19 +50,21 @@ class SpreadSync:
         most_bytes: int | None = None,
     ) -> Outcome:
         plan = replace(self.plan, most_bytes=most_bytes)
-        trial, placed = layout.spread_trial(self.options, self.machines[0], self.weights, plan)
+        config, placed = layout.cluster_config(self.options, self.machines[0], self.weights, plan)
         orders = {node: PrepareSync(plan, settings.get(node, {})) for node in range(len(self.machines))}
         patience = {node: Patience.on(each, self.options.timeout, hurried) for node, each in enumerate(self.machines)}
-        spread = Spread(sync_script(trial, placed), orders, patience)
-        conduct(self.hub, [spread], on_progress)
+        probe = ClusterProbe(sync_script(config, placed), orders, patience)
+        coordinate(self.hub, [probe], on_progress)
 
-        sync = replace(unstarted_sync(trial), ranks=spread.ranks)
-        sync.outcome, sync.quiet_seconds, sync.port = spread.outcome, spread.quiet_seconds, spread.ports.get(SYNC_GROUP)
-        if spread.port_error:
-            sync.port_conflict = PortConflict(port=trial.port or 0, error=spread.port_error)
-        if sync.outcome == "passed" and spread.progress.sync_seconds:
-            record_speed(sync, spread.progress)
-        pythons = {side: self.machines[-1 if side == "server" else 0].interpreters[side] for side in trial.interpreters}
+        sync = replace(unstarted_sync(config), ranks=probe.ranks)
+        sync.outcome, sync.quiet_seconds, sync.port = probe.outcome, probe.quiet_seconds, probe.ports.get(SYNC_GROUP)
+        if probe.port_error:
+            sync.port_conflict = PortConflict(port=config.port or 0, error=probe.port_error)
+        if sync.outcome == "passed" and probe.progress.sync_seconds:
+            record_speed(sync, probe.progress)
+        pythons = {
+            side: self.machines[-1 if side == "server" else 0].interpreters[side] for side in config.interpreters
+        }
         sides = Facts(interpreters=pythons, assumed=self.machines[0].assumed)
-        facts = Rehearsal(sides, trial, self.cpu_reason, self.options.min_gbps).facts(sync, spread.outputs)
+        facts = Rehearsal(sides, config, self.cpu_reason, self.options.min_gbps).facts(sync, probe.outputs)
         return Outcome(sync_check(sync), facts, sync.gb_per_s)

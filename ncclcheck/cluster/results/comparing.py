@@ -1,4 +1,4 @@
-"""Machines side by side: the nodes of one job, or those of several saved reports."""
+"""Compares machines: the nodes of one job, or those of several saved reports."""
 
 from collections.abc import Mapping
 

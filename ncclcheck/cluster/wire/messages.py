@@ -161,7 +161,7 @@ class Stopped(Tagged):
 
 
 class End(Tagged):
-    """End the trial's processes."""
+    """End the probe's processes."""
 
 
 Order = Goodbye | Listen | StopListening | Visit | Roll | PreparePair | PrepareSync | Launch | Stop | End

@@ -45,7 +45,7 @@ class Worker:
         self.link = link
         self.share: Share | None = None
         self.listeners = contextlib.ExitStack()
-        self.trial = contextlib.ExitStack()
+        self.probe_resources = contextlib.ExitStack()
 
     @functools.cached_property
     def weights(self) -> Weights:
@@ -58,7 +58,7 @@ class Worker:
 
     def serve(self) -> None:
         """Follow orders until the goodbye. Silence from the first node ends the wait with LinkLost."""
-        with self.listeners, self.trial:
+        with self.listeners, self.probe_resources:
             while not isinstance(order := self.link.receive(POLL_SECONDS), messages.Goodbye):
                 if order and (reply := self._follow(order)):
                     self.link.send(reply)
@@ -82,7 +82,7 @@ class Worker:
             case messages.Stop() if self.share:
                 return self.share.stop(order.hung)
             case messages.End():
-                self._end_trial()
+                self._end_probe()
             case messages.StopListening():
                 self.listeners.close()
         return None
@@ -112,16 +112,16 @@ class Worker:
         if not 0 < plan.trainer_nodes < len(plan.processes) or self.node >= len(plan.processes):
             raise UsageError("It was sent a plan that has no place for it.")
         side = layout.side_of(self.node, plan.trainer_nodes)
-        trial, placed = layout.spread_trial(self.options, self.machine, self.weights, plan)
-        trial = layout.on_own_gpus(trial, placed, self.node, layout.devices_on(self.options, self.machine, side))
+        config, placed = layout.cluster_config(self.options, self.machine, self.weights, plan)
+        config = layout.on_own_gpus(config, placed, self.node, layout.devices_on(self.options, self.machine, side))
         env = self._environment(side, order.settings)
-        return self._open(sync_script(trial, placed), self.machine.interpreters[side].path, env)
+        return self._open(sync_script(config, placed), self.machine.interpreters[side].path, env)
 
     def _open(self, script: Script, python: str, env: dict[str, str]) -> messages.Prepared:
-        self._end_trial()
-        self.share = Share(script, self.node, python, env, self.options.timeout, self.trial)
+        self._end_probe()
+        self.share = Share(script, self.node, python, env, self.options.timeout, self.probe_resources)
         return self.share.bind(self._met_at, self.options.group_port)
 
-    def _end_trial(self) -> None:
+    def _end_probe(self) -> None:
         self.share = None
-        self.trial.close()
+        self.probe_resources.close()

@@ -1,4 +1,4 @@
-"""One node's share of a trial that spans several."""
+"""One node's share of a probe that spans several."""
 
 import contextlib
 import hashlib
@@ -26,7 +26,7 @@ MOST_OUTPUT = 256 * 2**10
 
 @dataclass(frozen=True)
 class Script:
-    """A whole trial. Each node works it out for itself."""
+    """A whole probe. Each node works it out for itself."""
 
     probe: str
     spec: Spec
@@ -45,7 +45,7 @@ class Script:
 
 
 class Share(Watch):
-    """Runs this node's processes. The first node, which hears of all of them, decides when the trial has ended."""
+    """Runs this node's processes. The first node, which hears of all of them, decides when the probe has ended."""
 
     def __init__(
         self,

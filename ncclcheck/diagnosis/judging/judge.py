@@ -11,8 +11,8 @@ from ncclcheck.diagnosis.judging.edges import Case
 from ncclcheck.diagnosis.judging.fixes import add_runtime_env, fit_to_framework, fit_to_launch
 from ncclcheck.diagnosis.judging.levels import above_info
 from ncclcheck.diagnosis.judging.recovered import earlier_crash, soften_survived
-from ncclcheck.diagnosis.judging.recovered_warnings import outlived_warnings
-from ncclcheck.diagnosis.judging.unexplained import leftovers
+from ncclcheck.diagnosis.judging.recovered_warnings import recovered_warnings
+from ncclcheck.diagnosis.judging.unexplained import unexplained
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Logs
 from ncclcheck.model.report import Finding
@@ -54,7 +54,7 @@ def judge(facts: Facts) -> list[Finding]:
         if facts.launch:
             for fix in finding.fixes:
                 fit_to_launch(fix, facts.launch)
-    findings += outlived_warnings(facts, findings, judge)
+    findings += recovered_warnings(facts, findings, judge)
     if any(finding.severity == "error" for finding in findings):
         return findings + crashes
     return earlier_crash(facts, judge) + findings + crashes
@@ -70,7 +70,7 @@ def _apply_rules(rules: dict[str, Rule], facts: Facts) -> tuple[list[Finding], l
         visible = facts
         if facts.logs and scope > Scope.SPECIFIC:
             taken = [finding for finding in findings if scope >= Scope.CATCH_ALL or _names_a_failure(finding)]
-            visible = replace(facts, logs=leftovers(facts.logs, taken))
+            visible = replace(facts, logs=unexplained(facts.logs, taken))
         for rule in rules.values():
             if rule.scope == scope:
                 try:

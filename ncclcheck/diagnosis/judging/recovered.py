@@ -1,4 +1,4 @@
-"""Failures that a log outlives: the run got over them, or was started again and appended to the same file."""
+"""Failures that a run recovered from: it got over them, or was started again and appended to the same file."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -50,7 +50,9 @@ def _in_teardown(source: Source | None, line: int) -> bool:
 def earlier_crash(facts: Facts, judge: Callable[[Facts], list[Finding]]) -> list[Finding]:
     """For logs that show no error: what they would have shown, had they ended at their last crash, as a warning."""
     logs = facts.logs or Logs()
-    crashes = [each for each in logs.exceptions if each.place.source not in logs.of_probes and _is_outlived_crash(each)]
+    crashes = [
+        each for each in logs.exceptions if each.place.source not in logs.of_probes and _is_recovered_crash(each)
+    ]
     if not crashes:
         return []
     crash = max(crashes, key=lambda each: (each.place.line, each.place.text))
@@ -59,7 +61,7 @@ def earlier_crash(facts: Facts, judge: Callable[[Facts], list[Finding]]) -> list
     return [replace(first, severity="warning", cause=first.cause + went_on) for first in errors[:1]]
 
 
-def _is_outlived_crash(exception: LoggedException) -> bool:
+def _is_recovered_crash(exception: LoggedException) -> bool:
     was_fatal = exception.uncaught and not replace(exception, work_after=0).harmless
     is_teardown = exception.passes_through(WORKERS_ENDED)
     return was_fatal and exception.harmless and exception.passes_through(OUR_STACK) and not is_teardown

@@ -12,7 +12,7 @@ from ncclcheck.model.report import Finding
 WENT_ON = " The process logged more work after this, so it may have got over it. But NCCL only queues its calls."
 
 
-def outlived_warnings(facts: Facts, findings: list[Finding], judge: Callable[[Facts], list[Finding]]) -> list[Finding]:
+def recovered_warnings(facts: Facts, findings: list[Finding], judge: Callable[[Facts], list[Finding]]) -> list[Finding]:
     """What such lines would show had nothing followed them, as warnings. `findings` is what the whole logs show."""
     logs = facts.logs or Logs()
     quoted = {(evidence.source, evidence.line) for finding in findings for evidence in finding.evidence}

@@ -16,7 +16,7 @@ ONLY_WAITED = r"Connect|Disconnected|[Tt]imeout|^(?:MaxRetry|Protocol|RemoteProt
 """Exceptions that, under an echo, are the same lost connection or wait one layer down."""
 
 
-def leftovers(logs: Logs, findings: Sequence[Finding]) -> Logs:
+def unexplained(logs: Logs, findings: Sequence[Finding]) -> Logs:
     """The user's own logs, without the messages that these findings report, on whichever rank."""
     echoes = _Reported(logs, [finding for finding in findings if all_rules()[finding.id].depth > Depth.SYMPTOM])
     failures = _Reported(logs, [finding for finding in findings if all_rules()[finding.id].depth <= Depth.SYMPTOM])

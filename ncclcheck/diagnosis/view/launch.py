@@ -26,7 +26,7 @@ def claim(launch: Launch, side: Side, party: Party) -> Evidence:
     return at(launch, party, f"the {side} takes {count(party.per_node, 'GPU')}, with {sees}", VISIBLE)
 
 
-def unasked(facts: Facts, launch: Launch, side: Side, name: str) -> Setting | None:
+def implicit_setting(facts: Facts, launch: Launch, side: Side, name: str) -> Setting | None:
     """The framework's own value, if that is the one which takes effect."""
     if not facts.layout:
         return None
@@ -45,18 +45,18 @@ def exported(facts: Facts, launch: Launch, side: Side, name: str) -> str | None:
 
 
 def _setting(facts: Facts, launch: Launch, side: Side, name: str) -> Value[str | None]:
-    if not (setting := unasked(facts, launch, side, name)):
+    if not (setting := implicit_setting(facts, launch, side, name)):
         value = exported(facts, launch, side, name)
         text = f"the {side} has {f'no {name}' if value is None else f'{name}={value}'}"
         return Value(value, Strength.PREDICTED, at(launch, launch.parties[side], text, name))
-    reason = f"{setting.by} sets {name}={setting.value} unasked."
+    reason = f"{setting.by} implicitly sets {name}={setting.value}."
     if setting.on_vllm_import and facts.layout and facts.layout.protocol.trainer_imports_vllm == "after-nccl":
         when = "under ZeRO-3 with a reference model" if launch.framework == "vf-vllm" else "in this version"
         reason += (
             " It does so on import, and NCCL reads a setting once. So the sides differ if the trainer uses NCCL "
             f"before it imports vLLM, as it does {when}."
         )
-    evidence = Evidence(setting.by, f"sets {name}={setting.value} in the {side}, unasked")
+    evidence = Evidence(setting.by, f"implicitly sets {name}={setting.value} in the {side}")
     return Value(setting.value, Strength.ASSUMED, evidence, reason)
 
 

@@ -21,7 +21,7 @@ def _setting(facts: Facts, layout: Layout, rank: Rank, name: str) -> Value[str |
     reason = ""
     for setting in layout.protocol.settings:
         if (setting.side, setting.name, setting.value) == (rank.side, name, value):
-            reason = f"{setting.by} sets {name}={value} unasked in the {rank.side}."
+            reason = f"{setting.by} implicitly sets {name}={value} in the {rank.side}."
             if setting.on_vllm_import and layout.protocol.trainer_imports_vllm == "after-nccl":
                 reason += " It does so on import, when the trainer has used NCCL, and NCCL reads a setting only once."
     text = f"{name} was {'unset' if value is None else value} at its first use of NCCL"

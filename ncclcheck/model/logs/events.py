@@ -11,7 +11,7 @@ Level = Literal["debug", "info", "warning", "error"]
 Part = Literal["frame", "code", "message"]
 
 WORK_TO_CARRY_ON = 2
-WORK_TO_OUTLIVE_A_CRASH = 10
+WORK_TO_RECOVER_FROM_A_CRASH = 10
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
 # torch's C++ takes the fraction from another clock: 17:16:38.853 is followed by 17:16:38.322.
 _C10_STAMP = re.compile(r"\d{3,8} [\d:]{8}\.\d{9}")
@@ -155,7 +155,7 @@ class LoggedException(Event, kw_only=True):
     @property
     def harmless(self) -> bool:
         """Ignored, logged below ERROR, or followed by more work: no sign by itself that the run failed."""
-        needed = WORK_TO_OUTLIVE_A_CRASH if self.uncaught else WORK_TO_CARRY_ON
+        needed = WORK_TO_RECOVER_FROM_A_CRASH if self.uncaught else WORK_TO_CARRY_ON
         return self.ignored or self.level in ("debug", "info", "warning") or self.work_after >= needed
 
     def passes_through(self, pattern: str) -> bool:

@@ -1,4 +1,4 @@
-"""Runs probes/mapping.py for each placement, side by side. The trainer's side exports, as in a weight sync."""
+"""Runs probes/mapping.py for each placement, in parallel. The trainer exports, as in a weight sync."""
 
 import json
 from collections import defaultdict

@@ -13,8 +13,8 @@ from ncclcheck.model.layout import Side
 from ncclcheck.model.pace import Wait
 from ncclcheck.model.sync import SYNC_GROUP
 from ncclcheck.probing.environment import probe_changes
-from ncclcheck.probing.sync.run import trial_spec
-from ncclcheck.probing.sync.spec import Trial
+from ncclcheck.probing.sync.run import rehearsal_spec
+from ncclcheck.probing.sync.spec import RehearsalConfig
 from ncclcheck.system.child import probe_path
 
 HEADING = "#!/bin/sh\n# A rehearsal of a weight sync, exported by ncclcheck and independent of it.\n"
@@ -81,14 +81,14 @@ class SideLaunch:
     """Variables that were set, and whose values may not be written down."""
 
 
-def launches(trial: Trial, shell: Mapping[str, str]) -> list[SideLaunch]:
+def launches(config: RehearsalConfig, shell: Mapping[str, str]) -> list[SideLaunch]:
     """`shell` is this shell's variables that bear on the rehearsal."""
     found = []
-    for side in trial_spec(trial)["sides"]:
-        env = {**trial.nccl_conf, **shell, **probe_changes(trial.layout.env.get(side, {}), trial.nccl_conf)}
+    for side in rehearsal_spec(config)["sides"]:
+        env = {**config.nccl_conf, **shell, **probe_changes(config.layout.env.get(side, {}), config.nccl_conf)}
         names = [name for name in env if re.fullmatch(r"[A-Za-z_]\w*", name) and not name.startswith(NOT_SETTINGS)]
         portable = {name: value and _from_home(value) for name, value in env.items() if name in names}
-        found.append(SideLaunch(side, _from_home(trial.interpreters[side].path), portable))
+        found.append(SideLaunch(side, _from_home(config.interpreters[side].path), portable))
     return found
 
 
@@ -103,10 +103,10 @@ def retired_files() -> list[str]:
     return [name.replace("runtime/", "kit/") for name in probe_files() if name.startswith("runtime/")]
 
 
-def spec_text(trial: Trial) -> str:
-    spec = trial_spec(trial)
-    if trial.port:
-        spec["groups"][SYNC_GROUP]["port"] = trial.port
+def spec_text(config: RehearsalConfig) -> str:
+    spec = rehearsal_spec(config)
+    if config.port:
+        spec["groups"][SYNC_GROUP]["port"] = config.port
     for side in spec["sides"].values():
         for step in side["steps"]:
             if "library" in step:
@@ -114,17 +114,17 @@ def spec_text(trial: Trial) -> str:
     return json.dumps(spec, indent=1) + "\n"
 
 
-def run_script(trial: Trial, sides: Sequence[SideLaunch], notes: Sequence[str]) -> str:
+def run_script(config: RehearsalConfig, sides: Sequence[SideLaunch], notes: Sequence[str]) -> str:
     variables = [f"{launch.side.upper()}_PYTHON" for launch in sides]
     pythons = [
         f"recorded={_quoted(launch.python)}\n" + f'{variable}=${{{variable}:-${{PYTHON:-$(found "$recorded")}}}}'
         for variable, launch in zip(variables, sides, strict=True)
     ]
     # run.sh has one limit for all that follows the imports, so it is that of the slowest wait.
-    waits: list[Wait] = ["first-call"] if trial.backend == "gloo" else ["device", "nccl-start"]
-    timeout = max(trial.patience.seconds(wait, launch.side) for wait in waits for launch in sides)
-    imports = trial.patience.seconds("import")
-    sending = (trial.steps + 1) * trial.weights.nbytes / SLOWEST_BYTES_PER_SECOND
+    waits: list[Wait] = ["first-call"] if config.backend == "gloo" else ["device", "nccl-start"]
+    timeout = max(config.patience.seconds(wait, launch.side) for wait in waits for launch in sides)
+    imports = config.patience.seconds("import")
+    sending = (config.steps + 1) * config.weights.nbytes / SLOWEST_BYTES_PER_SECOND
     before = BEFORE.format(
         deadline=math.ceil(imports + 2 * timeout + sending),
         pythons="\n".join(pythons),

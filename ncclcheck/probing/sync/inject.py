@@ -39,7 +39,7 @@ def _victim(layout: Layout, kind: str, rank: int) -> Process:
     else:
         receivers = "trainer" if layout.protocol.transfer == "in-process" else "server"
         candidates = {process.index: process for process in layout.processes if process.side == receivers}
-        where = f"the hand-over happens on {count(len(candidates), 'GPU')}"
+        where = f"the transfer happens on {count(len(candidates), 'GPU')}"
     if rank not in candidates:
         raise UsageError(f"--inject names rank {rank}, but {where}, numbered 0 to {len(candidates) - 1}.")
     return candidates[rank]

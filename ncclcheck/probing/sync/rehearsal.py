@@ -27,8 +27,8 @@ from ncclcheck.probing.environment import overlay
 from ncclcheck.probing.hardware import free_gpus, gpu_backend, why_not_shared, why_on_cpu
 from ncclcheck.probing.patience import Patience
 from ncclcheck.probing.probe import Outcome, Probe
-from ncclcheck.probing.sync.run import rehearse, trial_spec
-from ncclcheck.probing.sync.spec import Trial
+from ncclcheck.probing.sync.run import rehearsal_spec, rehearse
+from ncclcheck.probing.sync.spec import RehearsalConfig
 from ncclcheck.rules.catalogue import all_signatures
 from ncclcheck.rules.group.sync.speed import link_speed
 
@@ -42,15 +42,15 @@ class Rehearsal:
     """A rehearsal that has been found possible, and is ready to run."""
 
     machine: Facts
-    trial: Trial
+    config: RehearsalConfig
     cpu_reason: str | None
     min_gb_per_s: float | None = None
 
     def run(self, on_progress: OnProgress) -> Facts:
-        return self.facts(*rehearse(self.trial, on_progress))
+        return self.facts(*rehearse(self.config, on_progress))
 
     def facts(self, sync: Sync, outputs: Mapping[str, bytes]) -> Facts:
-        sync.shrunk, sync.cpu_reason = self.trial.scale < 1, self.cpu_reason
+        sync.shrunk, sync.cpu_reason = self.config.scale < 1, self.cpu_reason
         sides: dict[str, Side] = {rank.name: rank.side for rank in sync.ranks}
         inputs = [
             LogInput.from_bytes(
@@ -60,9 +60,9 @@ class Rehearsal:
             if data.strip()
         ]
         logs = read_logs(inputs, all_signatures()) if inputs else Logs()
-        sync.transports = _transports(self.trial.layout, sync, logs)
-        facts = replace(self.machine, layout=self.trial.layout, sync=sync, logs=logs)
-        sync.min_gb_per_s, sync.model_bytes = self.min_gb_per_s, round(sync.bytes / self.trial.scale)
+        sync.transports = _transports(self.config.layout, sync, logs)
+        facts = replace(self.machine, layout=self.config.layout, sync=sync, logs=logs)
+        sync.min_gb_per_s, sync.model_bytes = self.min_gb_per_s, round(sync.bytes / self.config.scale)
         if sync.seconds_per_sync is not None and sync.gb_per_s:
             # A shrunk model has as many tensors, so the barriers are paid for already and only bytes are missing.
             sync.model_seconds = sync.seconds_per_sync + (sync.model_bytes - sync.bytes) / sync.gb_per_s / 1e9
@@ -111,7 +111,7 @@ def prepare(options: Options, machine: Facts, weights: Weights, most_bytes: int 
         heads = weights.attention_heads
         raise UsageError(f"{weights.model} has {heads} attention heads, and {heads} / tp {layout.tp} is not whole.")
     sent = shrink(weights, CPU_BYTES if cpu_reason else most_bytes or weights.nbytes)
-    trial = Trial(
+    config = RehearsalConfig(
         layout=layout,
         backend="gloo" if cpu_reason else gpu_backend(options, machine, layout.protocol),
         weights=sent,
@@ -124,8 +124,8 @@ def prepare(options: Options, machine: Facts, weights: Weights, most_bytes: int 
         vllm_is_assumed="vllm" in options.assume,
         nccl_conf=node.nccl_conf,
     )
-    trial_spec(trial)
-    return Rehearsal(machine, trial, cpu_reason, options.min_gbps)
+    rehearsal_spec(config)
+    return Rehearsal(machine, config, cpu_reason, options.min_gbps)
 
 
 def _framework(options: Options, machine: Facts) -> tuple[Framework, str]:

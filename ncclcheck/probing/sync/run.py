@@ -9,36 +9,36 @@ from ncclcheck.model.sync import SYNC_GROUP, PortConflict, Rank, Sync
 from ncclcheck.node.ports import port_owner
 from ncclcheck.probing.environment import INTERFACE_SETTINGS, overlay, probe_changes
 from ncclcheck.probing.sync.inject import inject
-from ncclcheck.probing.sync.spec import Spec, Trial, build_spec
+from ncclcheck.probing.sync.spec import RehearsalConfig, Spec, build_spec
 from ncclcheck.probing.watching.progress import Progress
 from ncclcheck.probing.watching.watch import Watch
 
 
-def trial_spec(trial: Trial) -> Spec:
-    spec = build_spec(trial)
-    if trial.inject:
-        inject(spec, trial.layout, *trial.inject)
+def rehearsal_spec(config: RehearsalConfig) -> Spec:
+    spec = build_spec(config)
+    if config.inject:
+        inject(spec, config.layout, *config.inject)
     return spec
 
 
-def rehearse(trial: Trial, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
+def rehearse(config: RehearsalConfig, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
     """What the ranks did, and what each launcher and process printed."""
-    if any(python.error for python in trial.interpreters.values()):
-        return unstarted_sync(trial), {}
+    if any(python.error for python in config.interpreters.values()):
+        return unstarted_sync(config), {}
     with contextlib.ExitStack() as resources:
-        return _Rehearsal(trial, resources).run(on_progress)
+        return _Rehearsal(config, resources).run(on_progress)
 
 
-def unstarted_sync(trial: Trial) -> Sync:
+def unstarted_sync(config: RehearsalConfig) -> Sync:
     return Sync(
-        backend=trial.backend,
-        model=trial.weights.model,
-        model_source=trial.weights.source,
-        tensors=len(trial.weights.tensors),
-        bytes=trial.weights.nbytes,
-        steps=trial.steps,
-        timeout=trial.patience.timeout,
-        ranks=[Rank(rank=one.rank, side=one.side, name=one.name, index=one.index) for one in trial.layout.processes],
+        backend=config.backend,
+        model=config.weights.model,
+        model_source=config.weights.source,
+        tensors=len(config.weights.tensors),
+        bytes=config.weights.nbytes,
+        steps=config.steps,
+        timeout=config.patience.timeout,
+        ranks=[Rank(rank=one.rank, side=one.side, name=one.name, index=one.index) for one in config.layout.processes],
     )
 
 
@@ -52,10 +52,10 @@ def record_speed(sync: Sync, progress: Progress) -> None:
 
 
 class _Rehearsal:
-    def __init__(self, trial: Trial, resources: contextlib.ExitStack) -> None:
-        self.trial = trial
-        self.sync = unstarted_sync(trial)
-        self.watch = Watch("weight_sync.py", trial_spec(trial), self.sync.ranks, trial.patience, resources)
+    def __init__(self, config: RehearsalConfig, resources: contextlib.ExitStack) -> None:
+        self.config = config
+        self.sync = unstarted_sync(config)
+        self.watch = Watch("weight_sync.py", rehearsal_spec(config), self.sync.ranks, config.patience, resources)
 
     def run(self, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
         if not self._bind_stores():
@@ -70,7 +70,7 @@ class _Rehearsal:
 
     def _bind_stores(self) -> bool:
         for name in self.watch.spec["groups"]:
-            port = self.trial.port if name == SYNC_GROUP else None
+            port = self.config.port if name == SYNC_GROUP else None
             try:
                 bound = self.watch.bind_store(name, port)
             except OSError as error:
@@ -85,11 +85,11 @@ class _Rehearsal:
         return True
 
     def _launch(self) -> None:
-        interface = INTERFACE_SETTINGS[self.trial.backend == "gloo"]
+        interface = INTERFACE_SETTINGS[self.config.backend == "gloo"]
         envs = {}
         for side in self.watch.spec["sides"]:
-            user = self.trial.layout.env.get(side, {})
-            changes = probe_changes(user, self.trial.nccl_conf)
+            user = self.config.layout.env.get(side, {})
+            changes = probe_changes(user, self.config.nccl_conf)
             self.sync.loopback_only |= changes.get(interface) == "lo" and user.get(interface) != "lo"
             envs[side] = overlay(os.environ, changes)
-        self.watch.launch({side: each.path for side, each in self.trial.interpreters.items()}, envs)
+        self.watch.launch({side: each.path for side, each in self.config.interpreters.items()}, envs)

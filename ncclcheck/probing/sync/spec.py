@@ -20,7 +20,7 @@ Step = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class RehearsalConfig:
     """Everything that one rehearsal needs."""
 
     layout: Layout
@@ -37,19 +37,19 @@ class Trial:
     nccl_conf: Mapping[str, str] = field(default_factory=dict)
 
 
-def build_spec(trial: Trial) -> Spec:
+def build_spec(config: RehearsalConfig) -> Spec:
     """The groups' ports are left at 0, for whoever binds them."""
-    builder = _Builder(trial)
+    builder = _Builder(config)
     sides = {
         side: {"steps": builder.before_fork(side), "processes": [builder.process(each) for each in processes]}
         for side in SIDES
-        if (processes := [process for process in trial.layout.processes if process.side == side])
+        if (processes := [process for process in config.layout.processes if process.side == side])
     }
     tensors = [
         {"name": tensor.name, "dtype": tensor.dtype, "count": math.prod(tensor.shape)}
-        for tensor in trial.weights.tensors
+        for tensor in config.weights.tensors
     ]
-    return {"backend": trial.backend, "groups": builder.groups, "sides": sides, "tensors": tensors}
+    return {"backend": config.backend, "groups": builder.groups, "sides": sides, "tensors": tensors}
 
 
 def processes_of(spec: Spec) -> list[dict[str, Any]]:
@@ -57,17 +57,17 @@ def processes_of(spec: Spec) -> list[dict[str, Any]]:
 
 
 class _Builder:
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-        self.layout = trial.layout
-        self.protocol = trial.layout.protocol
+    def __init__(self, config: RehearsalConfig) -> None:
+        self.config = config
+        self.layout = config.layout
+        self.protocol = config.layout.protocol
         self.groups: dict[str, dict[str, Any]] = {}
 
     def before_fork(self, side: Side) -> list[Step]:
         """What the real side has done before its first collective."""
-        library = self.trial.interpreters[side].libnccl
+        library = self.config.interpreters[side].libnccl
         load: Step = {"do": "load_backend"}
-        if self.trial.backend == "libnccl" and library:
+        if self.config.backend == "libnccl" and library:
             load["library"] = library.path
         steps = [*self._settings(side, on_vllm_import=False), load]
         first = self.protocol.server_imports_vllm if side == "server" else self.protocol.trainer_imports_vllm == "first"
@@ -80,7 +80,7 @@ class _Builder:
         if process.engine is not None and self.layout.tp > 1:
             api = "stateless" if self.protocol.server_imports_vllm else "process-group"
             steps += self._join(process, f"tp-{process.engine}", api, process.index % self.layout.tp, self.layout.tp)
-        steps += self._hand_over(process) if self.layout.world_size is None else self._broadcast(process)
+        steps += self._colocated_transfer(process) if self.layout.world_size is None else self._broadcast(process)
         return {"name": process.name, "env": self._own_env(process), "steps": [*steps, {"do": "close"}]}
 
     def _own_env(self, process: Process) -> dict[str, str]:
@@ -110,10 +110,10 @@ class _Builder:
         steps.append(transfer)
         if self.protocol.barrier:
             # The barriers would hide the link's speed, so that is measured in one more pass without them.
-            steps.append(transfer | {"barrier": False, "steps": 1, "first_step": self.trial.steps})
+            steps.append(transfer | {"barrier": False, "steps": 1, "first_step": self.config.steps})
         return steps
 
-    def _hand_over(self, process: Process) -> list[Step]:
+    def _colocated_transfer(self, process: Process) -> list[Step]:
         group = f"hand-over-{process.index}"
         size = 2 if self.protocol.transfer == "ipc" else 1
         join, _ = self._join(process, group, "store", 0 if process.side == "trainer" else 1, size)
@@ -123,7 +123,7 @@ class _Builder:
         return {
             "do": "transfer",
             "group": group,
-            "steps": self.trial.steps,
+            "steps": self.config.steps,
             "how": self.protocol.transfer,
             "root": root,
             "sends": process.side == "trainer",
@@ -136,7 +136,7 @@ class _Builder:
         packing = self.protocol.packing
         if packing is None:
             return None
-        limit = packing.limit_bytes and math.ceil(packing.limit_bytes * self.trial.scale / 16) * 16
+        limit = packing.limit_bytes and math.ceil(packing.limit_bytes * self.config.scale / 16) * 16
         return msgspec.structs.asdict(packing) | {"limit_bytes": limit}
 
     def _join(self, process: Process, group: str, api: str, rank: int, size: int) -> list[Step]:
@@ -148,10 +148,10 @@ class _Builder:
         ]
 
     def _import_vllm(self, side: Side) -> list[Step]:
-        """The real import where the back end has it; otherwise what that import would set, at the same point."""
-        if self.trial.backend != "pynccl":
+        """The real import where the backend has it; otherwise what that import would set, at the same point."""
+        if self.config.backend != "pynccl":
             return self._settings(side, on_vllm_import=True)
-        mirrored = self._settings(side, on_vllm_import=True) if self.trial.vllm_is_assumed else []
+        mirrored = self._settings(side, on_vllm_import=True) if self.config.vllm_is_assumed else []
         return [*mirrored, {"do": "import_module", "module": "vllm.distributed.device_communicators.pynccl"}]
 
     def _settings(self, side: Side, on_vllm_import: bool) -> list[Step]:

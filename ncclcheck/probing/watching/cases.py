@@ -1,4 +1,4 @@
-"""Runs probes that try separate cases, side by side, and keeps what each had found when it ended."""
+"""Runs probes that try separate cases, in parallel, and keeps what each had found when it ended."""
 
 import contextlib
 import time

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ncclcheck.diagnosis.view.launch import at, exported, unasked
+from ncclcheck.diagnosis.view.launch import at, exported, implicit_setting
 from ncclcheck.frameworks.base import ALLOCATORS
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.launch import Launch
@@ -21,7 +21,7 @@ def _expandable(facts: Facts, launch: Launch, side: Side) -> tuple[Evidence, Fix
         return None
     for name in ALLOCATORS:
         value = exported(facts, launch, side, name) or ""
-        if EXPANDABLE.search(value) and not unasked(facts, launch, side, name):
+        if EXPANDABLE.search(value) and not implicit_setting(facts, launch, side, name):
             off = EXPANDABLE.sub(r"\1False", value)
             fix = Fix("Turn expandable segments off.", side, {name: off}, cost="memory can fragment")
             return at(launch, party, f"{name}={value}", name), fix

@@ -23,7 +23,7 @@ def ended_the_run(facts: Facts, hit: Hit) -> bool:
     return is_fatal(facts, hit)
 
 
-def not_outlived(facts: Facts, hit: Hit) -> bool:
+def not_recovered(facts: Facts, hit: Hit) -> bool:
     """For a message that healthy runs hardly print. The rest of a bug report may follow it, but no more progress."""
     if not not_merely_noted(facts, hit):
         return False
@@ -35,7 +35,7 @@ def not_outlived(facts: Facts, hit: Hit) -> bool:
 
 def vague_only_in(code: str) -> Callable[[Facts, Hit], bool]:
     """A match with a group named `vague` is an everyday Python error, and counts only under such a frame."""
-    return lambda facts, hit: raised_in(facts, hit, code) if "vague" in hit.values else not_outlived(facts, hit)
+    return lambda facts, hit: raised_in(facts, hit, code) if "vague" in hit.values else not_recovered(facts, hit)
 
 
 def vague_only_at(code: str) -> Callable[[Facts, Hit], bool]:
@@ -43,7 +43,7 @@ def vague_only_at(code: str) -> Callable[[Facts, Hit], bool]:
 
     def counts(facts: Facts, hit: Hit) -> bool:
         if "vague" not in hit.values:
-            return not_outlived(facts, hit)
+            return not_recovered(facts, hit)
         exception = facts.logs.exception_of(hit) if facts.logs else None
         return exception is not None and ends_in(exception, code)
 

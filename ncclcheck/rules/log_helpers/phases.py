@@ -46,14 +46,14 @@ PHASES = (
         SYNC_CODE,
         "during a weight update",
         "the framework and the engine are versions that do not go together; the model's names or layout differ "
-        "between the sides, as with LoRA, quantised, MoE and multimodal models; a shard was sent ungathered",
+        "between the sides, as with LoRA, quantized, MoE and multimodal models; a shard was sent ungathered",
         (PINNED_VERSIONS, Fix("Try a small dense bfloat16 model with no LoRA, then add each back.", "both")),
         words=r"(?i)weight (sync|update|transfer)|update_weights|parameter name",
     ),
     Phase(
         LOADER_CODE,
         "while the engine loaded weights",
-        "this release cannot read the checkpoint's layout or quantisation; it holds only an adapter or shards",
+        "this release cannot read the checkpoint's layout or quantization; it holds only an adapter or shards",
         (Fix("Serve a whole, merged Hugging Face checkpoint, with an engine as new as the model.", "server"), ALONE),
     ),
     Phase(
@@ -74,7 +74,7 @@ PHASES = (
         r"|determine_available_memory|compile_or_warm_up_model|init_cuda_graphs|from_engine_args)$|:load_vllm$",
         "while the engine started",
         "the engine, transformers and the kernels are versions that do not go together; this release does not support "
-        "the model or its quantisation on this GPU",
+        "the model or its quantization on this GPU",
         (PINNED_VERSIONS, ALONE, EAGER),
     ),
     Phase(

@@ -267,7 +267,7 @@ nan_logits = message_rule(
     "not sent again; float16 or an FP8 cache overflowed.",
     fixes=[
         Fix("Check the trainer's loss and grad_norm, and that every weight is sent after each wake-up.", "trainer"),
-        Fix("Serve in bfloat16 with an unquantised KV cache, or try another attention backend.", "server"),
+        Fix("Serve in bfloat16 with an unquantized KV cache, or try another attention backend.", "server"),
     ],
     confidence="possible",
     explains=("killed",),

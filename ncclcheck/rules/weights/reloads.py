@@ -14,11 +14,11 @@ partial = message_rule(
         r"the checkpoint is missing weights to requantize|Error: Partial per-tensor FP8 update for ",
     ],
     title="The weight update left out some of the model's parameters",
-    cause="A reload rebuilds whole layers, and a quantised layer needs all of its parts together. Frozen or tied "
+    cause="A reload rebuilds whole layers, and a quantized layer needs all of its parts together. Frozen or tied "
     "weights were skipped, or one of a fused layer's parts came in another call.",
     fixes=[
         Fix("Send every weight in each update, frozen ones too, and keep a layer's q, k and v in one call.", "trainer"),
-        Fix("Or serve unquantised, with vLLM's layerwise reload.", "server", env={"VLLM_RELOAD_MODE": "layerwise"}),
+        Fix("Or serve unquantized, with vLLM's layerwise reload.", "server", env={"VLLM_RELOAD_MODE": "layerwise"}),
     ],
     example="RuntimeError: direct reload: the update did not load 2 parameters cold start loaded",
     near_miss="INFO 05-02 10:00:00 Using direct reload",
@@ -33,7 +33,7 @@ direct = message_rule(
         r"Error: direct reload: (?:post-load processing replaced|.* is not supported|.* is shared from another model)",
     ],
     title="vLLM's direct reload does not work with this model or setting",
-    cause="It writes into the parameters in place, which some quantisations and features rearrange after loading.",
+    cause="It writes into the parameters in place, which some quantizations and features rearrange after loading.",
     fixes=[Fix("Reload by layers, without use_load_plan.", "server", env={"VLLM_RELOAD_MODE": "layerwise"})],
     example="ValueError: Direct reload does not support LoRA. Use VLLM_RELOAD_MODE=auto or layerwise.",
     near_miss="VLLM_RELOAD_MODE=auto",

@@ -24,7 +24,7 @@ MODEL_PART = r"(?:layers|blocks)\.\d|\b(?:embed_tokens|lm_head|visual|vision_tow
 RELAYED = "(?:Failed to update parameter online: |Call to collective_rpc method failed: |Worker failed with error ')"
 RELAYED_KEY = Signature("weight-name/relayed", rf"{RELAYED}'(?P<name>\w+\.[\w.]+)'")
 
-QUANTISED, EXPERTS = r"absmax|quant_map|quant_state|SCB|scale|qweight|g_idx", r"experts"
+QUANTIZED, EXPERTS = r"absmax|quant_map|quant_state|SCB|scale|qweight|g_idx", r"experts"
 # What a name's parts give away: the pattern, the cause and the cure.
 NAME_FAULTS = (
     (
@@ -40,9 +40,9 @@ NAME_FAULTS = (
         "each name.",
     ),
     (
-        QUANTISED,
-        "The name belongs to a quantised layer, so one side is quantised and the other is not, or not in the same way.",
-        "Use the same quantisation on both sides, or send dequantised weights to an unquantised engine.",
+        QUANTIZED,
+        "The name belongs to a quantized layer, so one side is quantized and the other is not, or not in the same way.",
+        "Use the same quantization on both sides, or send dequantized weights to an unquantized engine.",
     ),
     (
         EXPERTS,
@@ -86,7 +86,7 @@ def weight_name_unknown(facts: Facts) -> Iterator[Finding]:
     for pattern, reason, cure in NAME_FAULTS:
         if re.search(pattern, name):
             confidence, cause, fixes = "likely", reason, [Fix(cure, "trainer"), UPGRADE]
-            if pattern in (QUANTISED, EXPERTS) and not any(raised_in(facts, hit, SYNC_CODE) for hit in hits):
+            if pattern in (QUANTIZED, EXPERTS) and not any(raised_in(facts, hit, SYNC_CODE) for hit in hits):
                 confidence = "possible"
                 cause += " If it failed at start-up instead, this engine's loader cannot read that checkpoint."
             break

@@ -34,8 +34,8 @@ GATHER = Fix(
     "summon_full_params. Or use ZeRO-2.",
     "trainer",
 )
-DEQUANTISE = Fix(
-    "With QLoRA, 4-bit bitsandbytes weights fit only an engine that is quantised alike: dequantise them before the "
+DEQUANTIZE = Fix(
+    "With QLoRA, 4-bit bitsandbytes weights fit only an engine that is quantized alike: dequantize them before the "
     "sync, or train LoRA on a bfloat16 model.",
     "trainer",
 )
@@ -48,7 +48,7 @@ def _why_shapes_differ(hits: list[Hit], in_loader: list[LoggedException]) -> tup
     if sent == "[0]":
         return "likely", "It is empty, as a ZeRO-3 parameter is until it has been gathered.", [GATHER]
     if re.fullmatch(r"\[\d{4,}, 1\]", sent):
-        return "likely", "It is one long column, as bitsandbytes packs a 4-bit weight.", [DEQUANTISE, UPGRADE]
+        return "likely", "It is one long column, as bitsandbytes packs a 4-bit weight.", [DEQUANTIZE, UPGRADE]
     if any(error.passes_through(r":load_model$") for error in in_loader):
         cause = (
             "It failed at start-up: the checkpoint disagrees with its config.json, as after a bad merge of shards, "
@@ -61,10 +61,10 @@ def _why_shapes_differ(hits: list[Hit], in_loader: list[LoggedException]) -> tup
         cause = "It is the embedding: the vocabulary was resized, the models differ, or a shard was sent ungathered."
         return "possible", cause, [SAME_MODEL, GATHER, UPGRADE]
     cause = (
-        "The sides load different models, a shard or a quantised tensor was sent as it is, or the engine has "
+        "The sides load different models, a shard or a quantized tensor was sent as it is, or the engine has "
         "repacked the parameter since its first load, as it does for FP8 and some MoE kernels."
     )
-    return "possible", cause, [SAME_MODEL, GATHER, DEQUANTISE]
+    return "possible", cause, [SAME_MODEL, GATHER, DEQUANTIZE]
 
 
 def _ends_in_an_assertion(facts: Facts, hit: Hit) -> bool:
@@ -127,7 +127,7 @@ loader_lost = message_rule(
         r"'(?:Parameter|Tensor)' object has no attribute '(?:weight_loader|load_\w+_weight|output_dim|input_dim)'"
     ],
     title="A parameter in the engine has lost its weight_loader",
-    cause="In process_weights_after_loading, some vLLM releases replace MoE and quantised (FP8) parameters with plain "
+    cause="In process_weights_after_loading, some vLLM releases replace MoE and quantized (FP8) parameters with plain "
     "ones, so a later update cannot shard them.",
     fixes=[
         Fix("Upgrade vLLM and the framework; 0.8.2 and its neighbours do this to every MoE model.", "server"),

@@ -61,7 +61,7 @@ def test_memory_is_shared_across_gpus_that_claim_p2p(two_gpus, placement):
 def test_collectives_are_right_and_heed_the_settings(two_gpus, backend):
     python = two_gpus.facts.interpreters["trainer"]
     if not (python.torch_cuda if backend == "torch" else python.libnccl):
-        pytest.skip(f"this Python cannot run the {backend} back end")
+        pytest.skip(f"this Python cannot run the {backend} backend")
     collectives = probe(None, "collectives", backend=backend, **both_sides(NCCL_P2P_DISABLE="1")).facts.collectives
     assert collectives.outcome == "passed"
     assert collectives.transports

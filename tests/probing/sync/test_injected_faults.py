@@ -48,7 +48,7 @@ def test_on_the_trainer_that_hosts_the_store_and_packs(kind, tiny_model):
 
 
 @pytest.mark.parametrize("kind", ["absent", "skip-tensor"])
-def test_in_a_colocated_hand_over(kind, tiny_model):
+def test_in_a_colocated_transfer(kind, tiny_model):
     result = inject(kind, 1, "verl", tiny_model, "--dp", 2, node="a100x8")
     assert problems(result) == [RULES[kind]]
     assert result["findings"][0]["ranks"] == [1]

@@ -1,4 +1,4 @@
-"""The machines side by side."""
+"""The table that compares the machines."""
 
 from collections.abc import Iterator
 

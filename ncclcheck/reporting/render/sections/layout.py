@@ -14,7 +14,7 @@ def sections(report: Report) -> Iterator[Section]:
     if not (layout := report.facts.layout):
         return
     blocks: list[Block] = [_table(layout), Paragraph(_why(layout))]
-    blocks += [Paragraph(line) for line in [*_unasked(layout), *layout.protocol.assumptions, *layout.notes]]
+    blocks += [Paragraph(line) for line in [*_implicit_settings(layout), *layout.protocol.assumptions, *layout.notes]]
     blocks += [Paragraph(line) for line in _used(report.facts)]
     reason = f" ({layout.framework_reason})" if layout.framework_reason else ""
     rehearsal_failed = report.facts.sync is not None and report.facts.sync.outcome != "passed"
@@ -57,7 +57,7 @@ def _why(layout: Layout) -> str:
     )
 
 
-def _unasked(layout: Layout) -> list[str]:
+def _implicit_settings(layout: Layout) -> list[str]:
     sides: dict[tuple[str, str], list[str]] = {}
     for setting in layout.protocol.settings:
         sides.setdefault((setting.by, f"{setting.name}={setting.value}"), []).append(setting.side)

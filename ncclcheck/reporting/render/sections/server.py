@@ -15,7 +15,7 @@ def sections(report: Report) -> Iterator[Section]:
         "model": server.model,
         "world size": server.workers and f"{server.workers} + 1 trainer = {server.workers + 1}",
         "versions": ", ".join(f"{name} {version}" for name, version in server.versions.items()) or "it tells none",
-        "back end": server.transfer_backend,
+        "backend": server.transfer_backend,
         "engine": server.resting and "paused or asleep",
         "settings": _assignments(server.settings or {}),
         "HTTP port": server.port,

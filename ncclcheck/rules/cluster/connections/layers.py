@@ -139,5 +139,5 @@ def failed(pair: PairTest) -> bool:
 
 
 def is_used(choice: Choice, backend: str | None) -> bool:
-    """Whether a trial on that back end depends on the choice."""
+    """Whether a probe on that backend depends on the choice."""
     return choice.library == "vLLM" or (choice.library == "Gloo") == (backend == "gloo")

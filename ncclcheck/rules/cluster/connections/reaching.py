@@ -115,14 +115,14 @@ def _announces(paths: Paths, bad: BadChoice) -> Evidence:
 
 
 def _address_finding(facts: Facts, paths: Paths, found: list[BadChoice], title: str, cause: str) -> Finding:
-    """An error, unless a trial that depends on the address passed, or only trials that do not depend on it ran."""
+    """An error, unless a probe that depends on the address passed, or only probes that do not depend on it ran."""
     broke = [COLLECTIVE_CHECK] if any(bad.explains(pair) for pair in paths.pairs for bad in found) else []
     sync = facts.sync
     if sync and sync.outcome in ("failed", "hung") and any(is_used(bad.choice, sync.backend) for bad in found):
         broke.append(CHECK_NAME)
     tried = sync is not None or any(pair.collective != "untried" for pair in paths.pairs)
     if tried and not broke:
-        cause += " No trial failed because of it here, but another order of ranks or another library can."
+        cause += " No probe failed because of it here, but another order of ranks or another library can."
     nodes = [bad.node for bad in found]
     change = point_at_working(paths, dict.fromkeys(bad.choice.variable for bad in found))
     text = "Name the network that the nodes were seen to share, on every node."

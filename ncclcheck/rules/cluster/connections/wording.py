@@ -19,7 +19,7 @@ PEER_ERRORS = (
     "nccl-connect-refused",
     "nccl-proxy-lost-peer",
 )
-"""How the ranks of a trial report a peer that they cannot reach."""
+"""How the ranks of a probe report a peer that they cannot reach."""
 
 
 def paths_of(facts: Facts) -> Paths | None:

@@ -9,7 +9,7 @@ from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.group.nccl.diagnostics import IOMMU_SUSPECT, PORT_INACTIVE, TOPOLOGY_UNFIT
+from ncclcheck.rules.group.nccl.diagnostics import IOMMU_SUSPECT, PORT_INACTIVE, TOPOLOGY_INCOMPATIBLE
 from ncclcheck.rules.log_helpers.nccl import finding, not_info, not_passed_over, passed_on_one_node
 from ncclcheck.rules.log_helpers.timeline import NEEDS_PEERS
 from ncclcheck.rules.message import live_hits, message_rule
@@ -63,7 +63,7 @@ def _a_process_raised(facts: Facts) -> bool:
     "gpudirect-blocked",
     source="NCCL src/transport/net_ib (ncclIbTest), and its troubleshooting guide on ACS",
     signatures=(COMPLETION,),
-    signs=(TOPOLOGY_UNFIT, IOMMU_SUSPECT),
+    signs=(TOPOLOGY_INCOMPATIBLE, IOMMU_SUSPECT),
     example="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=4 opcode=0 len=0 vendor err 81",
     near_miss="NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4711> with status=12 opcode=0 len=0 vendor err 129",
 )

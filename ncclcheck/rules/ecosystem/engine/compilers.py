@@ -67,7 +67,7 @@ stale_graph = message_rule(
     ],
     title="A compiled graph does not fit the model, as when it comes from a stale cache",
     cause="The compile cache's key leaves out some settings, so a graph of another model, parallel layout or "
-    "quantisation can be loaded. Otherwise the compiler assumed a wrong shape.",
+    "quantization can be loaded. Otherwise the compiler assumed a wrong shape.",
     fixes=[
         Fix("Delete ~/.cache/vllm/torch_compile_cache, or skip it.", "server", env={"VLLM_DISABLE_COMPILE_CACHE": "1"}),
         Fix("Run uncompiled: enforce_eager=True in vLLM, TORCHDYNAMO_DISABLE=1 for a trainer.", "both", cost="slower"),

@@ -4,7 +4,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
-from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_merely_noted, not_outlived
+from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_merely_noted, not_recovered
 from ncclcheck.rules.log_helpers.hits import raised_in
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.weights.server import READ_SERVER_LOG
@@ -13,7 +13,7 @@ from ncclcheck.rules.weights.server import READ_SERVER_LOG
 def _ended_on_a_prompt(facts: Facts, hit: Hit) -> bool:
     if "copy" in hit.values:
         return raised_in(facts, hit, r"/gpu_input_batch\.py:add_request")
-    return not_outlived(facts, hit)
+    return not_recovered(facts, hit)
 
 
 too_long = message_rule(

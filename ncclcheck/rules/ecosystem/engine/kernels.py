@@ -1,4 +1,4 @@
-"""Attention and quantisation kernels that are missing, unfit or cannot be built."""
+"""Attention and quantization kernels that are missing, incompatible or cannot be built."""
 
 import re
 
@@ -18,10 +18,10 @@ def _built_by_the_engine(facts: Facts, hit: Hit) -> bool:
     return any(by_engine) if "nvcc" in hit.values else not_merely_noted(facts, hit)
 
 
-def _not_a_trial(facts: Facts, hit: Hit) -> bool:
+def _not_autotuning(facts: Facts, hit: Hit) -> bool:
     """Inductor's autotuner tries kernels that are too large, logs each as an error, and takes another."""
-    is_trial = re.search("No valid triton configs|for benchmark choice", hit.place.text) and hit.exception is None
-    return not is_trial and not_merely_noted(facts, hit)
+    is_tuning = re.search("No valid triton configs|for benchmark choice", hit.place.text) and hit.exception is None
+    return not is_tuning and not_merely_noted(facts, hit)
 
 
 kernel_build = message_rule(
@@ -55,9 +55,9 @@ kernel_build = message_rule(
     near_miss="INFO 05-02 10:00:00 [topk_topp_sampler.py:50] Using FlashInfer for top-p & top-k sampling.",
 )
 
-kernel_unfit = message_rule(
+kernel_incompatible = message_rule(
     "engine-kernel-unfit",
-    "The attention backend or the quantisation that was chosen does not work with this GPU and model.",
+    "The attention backend or the quantization that was chosen does not work with this GPU and model.",
     source="vLLM platforms/cuda.py and vllm_flash_attn/flash_attn_interface.py; SGLang "
     "srt/model_executor/model_runner.py; Triton runtime/errors.py. Also the messages of compiled CUTLASS "
     "and FlashInfer kernels. Not checked against the source.",
@@ -81,11 +81,11 @@ kernel_unfit = message_rule(
     "FP8 kernels need Ada or Hopper.",
     fixes=[
         Fix("Choose another attention backend, or stop forcing one; upgrade the engine for a new GPU.", "server"),
-        Fix("If it names FP8 or a quantisation, use unquantised weights and KV cache, or a newer GPU.", "server"),
+        Fix("If it names FP8 or a quantization, use unquantized weights and KV cache, or a newer GPU.", "server"),
     ],
     scope=Scope.GENERAL,
     explains=("graph-capture-failed", "triton-compile-failed", "torch-compile-failed"),
-    when=_not_a_trial,
+    when=_not_autotuning,
     example="ValueError: No valid attention backend found for cuda with head_size: 512",
     near_miss="INFO 05-02 10:00:00 [cuda.py:290] Using Flash Attention backend on V1 engine.",
 )
@@ -100,7 +100,7 @@ backend_missing = message_rule(
         rf"{RAISED}(?:Invalid|Unknown) attention backend(?: for |: )",
     ],
     title="The engine cannot use {library|the attention backend that was chosen}",
-    cause="A setting asks for it, or the model's quantisation implies it, and this installation lacks it. Old launch "
+    cause="A setting asks for it, or the model's quantization implies it, and this installation lacks it. Old launch "
     "scripts often force a backend, such as XFORMERS, that newer vLLM has dropped.",
     fixes=[
         Fix("Let the engine choose its attention backend.", "server", env={"VLLM_ATTENTION_BACKEND": None}),

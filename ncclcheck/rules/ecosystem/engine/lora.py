@@ -152,7 +152,7 @@ LORA_BUFFERS = r"/vllm/lora/.*:(set_lora|_?lora_(shrink|expand)|add_(shrink|expa
     example=traceback('  File "/venv/vllm/lora/ops/lora_shrink_op.py", line 9, in _lora_shrink', "AssertionError"),
     near_miss=traceback('  File "/venv/vllm/lora/request.py", line 9, in __post_init__', "AssertionError"),
 )
-def layer_unfit(facts: Facts) -> Iterator[Finding]:
+def layer_incompatible(facts: Facts) -> Iterator[Finding]:
     """An adapter's tensors, or a layer's input, do not have the shape of vLLM's LoRA buffers."""
     errors = [error for error in job_exceptions(facts) if ends_in(error, LORA_BUFFERS) and _is_about_shape(error)]
     if errors:

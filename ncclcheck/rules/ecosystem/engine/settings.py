@@ -62,17 +62,17 @@ graphs_and_freeing = message_rule(
     near_miss="'free_cache_engine': True,",
 )
 
-quantised_shards = message_rule(
+quantized_shards = message_rule(
     "quantised-shard-misaligned",
-    "Tensor parallelism cuts a quantised layer through one of its blocks.",
+    "Tensor parallelism cuts a quantized layer through one of its blocks.",
     source="vLLM model_executor/layers/quantization (gptq.py, awq.py, utils/fp8_utils.py)",
     messages=[
         r"The (?:in|out)put size is not aligned with the quantized weight shape",
         r"= \d+ is not divisible by (?:weight quantization block_[nk]|min_thread_[nk]|group_size)",
         r"For quantized MoE models, please make sure \(moe_intermediate_size=",
     ],
-    title="The tensor parallel size does not suit this quantised model",
-    cause="Each GPU's part of a layer must be a whole number of quantisation blocks.",
+    title="The tensor parallel size does not suit this quantized model",
+    cause="Each GPU's part of a layer must be a whole number of quantization blocks.",
     fixes=[
         Fix("Lower the tensor parallel size, and use the other GPUs for data or pipeline parallelism.", "server"),
         Fix("For an MoE model, keep experts whole: --enable-expert-parallel (SGLang: --ep-size).", "server"),
@@ -93,14 +93,14 @@ bitsandbytes = message_rule(
     cause="Weights that are already in 4 bits cannot be split by tensor parallelism, and only some architectures can "
     "be loaded in that form at all.",
     fixes=[
-        Fix("Give the engine the unquantised checkpoint, or an AWQ, GPTQ or FP8 one.", "server"),
+        Fix("Give the engine the unquantized checkpoint, or an AWQ, GPTQ or FP8 one.", "server"),
         Fix("Or use tensor parallel size 1, with quantization and load_format both bitsandbytes.", "server"),
     ],
     example="ValueError: Prequant BitsAndBytes models with tensor parallelism is not supported.",
     near_miss="Loading weights with BitsAndBytes quantization. May take a while ...",
 )
 
-quantisation = message_rule(
+quantization = message_rule(
     "quantisation-setting-refused",
     "The engine's quantization setting is unknown to it, or is not the checkpoint's.",
     source="vLLM config/model.py and model_executor/model_loader/weight_utils.py; SGLang srt/configs/model_config.py",
@@ -110,7 +110,7 @@ quantisation = message_rule(
     ],
     title="The engine cannot use this quantization for this checkpoint",
     cause="The setting must name the method in the checkpoint's quantization_config, and this release must know it. "
-    "AWQ and GPTQ need weights that were quantised beforehand.",
+    "AWQ and GPTQ need weights that were quantized beforehand.",
     fixes=[Fix("Leave quantization unset, so that it is read from the checkpoint. For a new one, upgrade.", "server")],
     example="ValueError: Cannot find the config file for awq",
     near_miss="WARNING 05-02 10:00:00 awq quantization is not fully optimized yet.",
@@ -118,14 +118,14 @@ quantisation = message_rule(
 
 dtype = message_rule(
     "engine-dtype-refused",
-    "The engine's dtype does not suit the model or its quantisation.",
+    "The engine's dtype does not suit the model or its quantization.",
     source="vLLM config/model.py and config/vllm.py",
     messages=[
         r"torch\.(?P<dtype>\w+) is not supported for quantization method \S+ Supported dtypes",
         r"The model type \S+ does not support (?P<dtype>float16)",
     ],
     title="The engine will not run this model in {dtype}",
-    cause="Some quantised kernels exist only for float16, and some models, such as Gemma, overflow in it.",
+    cause="Some quantized kernels exist only for float16, and some models, such as Gemma, overflow in it.",
     fixes=[Fix("Set dtype to float16 for AWQ or GPTQ, and to bfloat16 (float32 on a T4) for such a model.", "server")],
     example="ValueError: torch.bfloat16 is not supported for quantization method awq. Supported dtypes:",
     near_miss="WARNING 05-02 10:00:00 Casting torch.bfloat16 to torch.float16.",

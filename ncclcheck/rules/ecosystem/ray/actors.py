@@ -7,7 +7,7 @@ from ncclcheck.rules.base import Depth
 from ncclcheck.rules.ecosystem.ray.cluster import RAY_LOGS
 from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
 from ncclcheck.rules.log_helpers.declaring import general
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.log_helpers.hits import STOPPED_WAITING, raised_in, stopped_at
 from ncclcheck.rules.log_helpers.nccl import not_a_warning
 from ncclcheck.rules.message import message_rule
@@ -46,7 +46,7 @@ too_large = message_rule(
     source="Ray _private/utils.py (check_oversized_function)",
     messages=[r"is too large \((?P<size>\d+) MiB > FUNCTION_SIZE_ERROR_THRESHOLD"],
     title="An actor's or a task's code is {size} MiB once pickled",
-    cause="It refers to a global or an enclosing variable, such as a model or a data set, which is pickled with it.",
+    cause="It refers to a global or an enclosing variable, such as a model or a dataset, which is pickled with it.",
     fixes=[Fix("Load that object inside the actor, or pass it as an argument through ray.put.", "trainer")],
     confidence="proven",
     example="ValueError: The actor Scorer is too large (310 MiB > FUNCTION_SIZE_ERROR_THRESHOLD=95 MiB).",
@@ -59,7 +59,7 @@ unreadable_error = general(
         "A worker's exception or result could not be unpickled by the process that asked for it.",
         source="Ray exceptions.py (UnserializableException, RaySystemError)",
         messages=[r"Failed to (?:unpickle serialized|deserialize) exception"],
-        when=not_outlived,
+        when=not_recovered,
         title="A Ray worker raised an exception that could not be carried back",
         cause="Its class cannot be rebuilt from a pickle, or is missing here. That only hides the worker's own error.",
         fixes=[ACTOR_LOG],
@@ -78,7 +78,7 @@ name_taken = message_rule(
         r"The name \S+ \(namespace=\S+\) is already taken",
         r"Error.*(?:Actor with name '[^']+' already exists|placement group .{0,80}name '[^']+' already exists)",
     ],
-    when=not_outlived,
+    when=not_recovered,
     title="A Ray actor or placement group of this name already exists",
     cause="An earlier run left it in the cluster, or two jobs or two engines in one namespace use the same name.",
     fixes=[
@@ -98,7 +98,7 @@ not_found = general(
             r"Error: Failed to look up actor with name",
             r"instance_id: \S+ has \d+ actors, but vllm_dp_size",
         ],
-        when=not_outlived,
+        when=not_recovered,
         title="A named Ray actor was not found",
         cause="Likeliest first: it died as it started; it is not created yet; the process that asks is in another "
         "namespace or has started a Ray of its own, as the engine process of a newer vLLM can.",
@@ -142,7 +142,7 @@ orphaned = general(
         "Ray ended an actor or dropped an object because the process that made it is gone.",
         source="The messages of Ray's GCS; Ray exceptions.py (OwnerDiedError)",
         messages=[r"The actor is dead because its owner has died|The object's owner has exited"],
-        when=not_outlived,
+        when=not_recovered,
         title="Ray ended the workers because the process that created them died",
         cause="That is the driver or the framework's controller. It holds whole batches, so host memory is the "
         "likeliest cause; else it raised an error of its own, or its node was lost.",
@@ -164,7 +164,7 @@ silent = general(
         "An actor stopped answering gRPC's keepalive pings.",
         source="Ray exceptions.py (ActorUnavailableError), and the messages of its gRPC",
         messages=[r"(?i)actor .*unavailable.*(?:keepalive watchdog|ping) timeout"],
-        when=not_outlived,
+        when=not_recovered,
         title="A Ray actor stopped answering, though it is not known to have died",
         cause="Likeliest first: its node is short of host memory or CPU, as during a checkpoint or an offload; it "
         "crashed and is writing a core dump; the network between the nodes dropped.",
@@ -192,7 +192,7 @@ object_lost = general(
         "An object in Ray's store could not be fetched.",
         source="Ray exceptions.py (ObjectLostError and its kinds)",
         messages=[r"(?:ObjectLost|ObjectFetchTimedOut|ObjectReconstructionFailed\w*)Error\)?: "],
-        when=not_outlived,
+        when=not_recovered,
         title="A batch or a result was lost from Ray's object store",
         cause="Likeliest first: the node that held it died, often for lack of host memory; its spill file could not be "
         "written or was deleted; the nodes cannot reach each other's object manager port.",

@@ -9,7 +9,7 @@ from ncclcheck.model.report import Finding, Fix, quote
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.ecosystem.ray.cluster import FEWER_CORES, RAY_LOGS
 from ncclcheck.rules.launch import gpus
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.log_helpers.hits import STOPPED_WAITING, job_hits, stopped_at
 from ncclcheck.rules.message import message_rule, quotes
 
@@ -204,7 +204,7 @@ get_timeout = message_rule(
     "A call to ray.get gave up on a task, an actor or a placement group.",
     source="Ray exceptions.py (GetTimeoutError), and its core worker's message",
     messages=[r"GetTimeoutError\)?: Get timed out"],
-    when=not_outlived,
+    when=not_recovered,
     title="A Ray call did not answer in time",
     cause="This process only waited. At start-up, Ray usually has too few free GPUs or CPUs to place the actor; later, "
     "the actor is stuck or slow.",

@@ -1,7 +1,7 @@
 """What `ray start` and ray.init refuse."""
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.message import message_rule
 
 FRESH_CLUSTER = Fix("Run `ray stop --force` on every node, then start the head and join the others again.", "both")
@@ -28,7 +28,7 @@ twice = message_rule(
     "ray.init was called in a process that is already connected.",
     source="Ray _private/worker.py (init)",
     messages=[r"Maybe you called ray\.init twice by accident"],
-    when=not_outlived,
+    when=not_recovered,
     title="ray.init was called twice in one process",
     cause="Any earlier Ray call connects by itself, and so does a notebook cell that is run again.",
     fixes=[Fix("Call it only if not ray.is_initialized(), or call ray.shutdown() first.", "trainer")],

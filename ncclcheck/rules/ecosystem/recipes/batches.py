@@ -22,7 +22,7 @@ no_reward = message_rule(
         r"Reward function is not implemented for data_source=",
         r"Error: Reward function (?:is not provided|file \S+ not found)",
     ],
-    title="There is no reward function for this data set",
+    title="There is no reward function for this dataset",
     cause="verl chooses a built-in one by the data_source column, and knows only a few. Your own must be named by a "
     "path that the workers can read.",
     fixes=[
@@ -75,7 +75,7 @@ shards_missing = message_rule(
 
 no_column = message_rule(
     "verl-column-missing",
-    "verl reads a column that the data set does not have.",
+    "verl reads a column that the dataset does not have.",
     source="verl utils/dataset/rl_dataset.py, workers/reward_manager/ and experimental/agent_loop/",
     messages=[r"^KeyError: '(?P<column>reward_model|ground_truth|data_source|raw_prompt|extra_info)'"],
     title="The batch has no {column}",

@@ -8,7 +8,7 @@ from ncclcheck.model.logs import Event, LoggedException, Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.log_helpers.declaring import traceback
-from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_merely_noted, not_outlived
+from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_merely_noted, not_recovered
 from ncclcheck.rules.log_helpers.hits import (
     ENGINE_CODE,
     FRAMEWORK_CODE,
@@ -145,14 +145,14 @@ import_skipped = message_rule(
         Fix("See the hidden error.", "both", command='python -c "from vllm import LLM, SamplingParams"'),
         Fix("Install the vLLM version that the framework pins, or upgrade the framework.", "both"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example=traceback("NameError: name 'SamplingParams' is not defined"),
     near_miss=traceback("NameError: name 'llm' is not defined"),
 )
 
 model_unreadable = message_rule(
     "engine-model-import-failed",
-    "vLLM's trial import of the model's code failed.",
+    "vLLM's test import of the model's code failed.",
     source="vLLM model_executor/models/registry.py",
     messages=[r"Model architectures \[(?P<names>[^\]]*)\] failed to be inspected"],
     title="vLLM could not import its code for {names}",

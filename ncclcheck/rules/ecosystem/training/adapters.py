@@ -1,7 +1,7 @@
-"""LoRA adapters and bitsandbytes quantisation on the trainer."""
+"""LoRA adapters and bitsandbytes quantization on the trainer."""
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.message import message_rule
 
 added_twice = message_rule(
@@ -55,9 +55,9 @@ config_too_new = message_rule(
     near_miss="Unexpected keyword arguments ['eva_config'] for class LoraConfig, these are ignored.",
 )
 
-quantised_untrainable = message_rule(
+quantized_untrainable = message_rule(
     "quantised-model-untrainable",
-    "The trainer was asked to update or cast quantised weights.",
+    "The trainer was asked to update or cast quantized weights.",
     source="transformers trainer_utils.py and modeling_utils.py",
     messages=[
         r"You cannot perform fine-tuning on purely quantized models",
@@ -65,11 +65,11 @@ quantised_untrainable = message_rule(
         r"Error: (?:`\.to`|Calling `\w+\(\)`) is not supported for `[48]-bit`",
         r"Error: You cannot cast a \w+ model in a new `dtype`",
     ],
-    title="A quantised model cannot be trained or cast as it is",
+    title="A quantized model cannot be trained or cast as it is",
     cause="Its weights are frozen integers or FP8 blocks. Only an adapter on top of them can be trained, and only with "
     "a method such as bitsandbytes that supports training.",
     fixes=[
-        Fix("Add a LoRA adapter (peft_config), or load the bfloat16 checkpoint without quantisation.", "trainer"),
+        Fix("Add a LoRA adapter (peft_config), or load the bfloat16 checkpoint without quantization.", "trainer"),
         Fix("If it fails on a .to() call, remove that call, or upgrade bitsandbytes and accelerate.", "trainer"),
     ],
     example="ValueError: You cannot perform fine-tuning on purely quantized models. Please attach trainable adapters",
@@ -85,7 +85,7 @@ packed_weight = message_rule(
         r"(?:must have|to have) the same dtype, but got:? \S+ (?:and|!=) (?:Byte|Char|unsigned char|signed char)",
         r"object has no attribute '(?:quant_state|bnb_quant_state|compress_statistics)'",
     ],
-    title="A 4-bit weight was used without being dequantised",
+    title="A 4-bit weight was used without being dequantized",
     cause="bitsandbytes packs a weight into one column of bytes with a separate quant_state. This layer has lost that "
     "state or bypasses it, as after a LoRA merge, FSDP wrapping, or sharing weights with vLLM.",
     fixes=[
@@ -93,34 +93,34 @@ packed_weight = message_rule(
         Fix("Train LoRA on the bfloat16 model: load_in_4bit=False.", "trainer", cost="more memory"),
     ],
     confidence="possible",
-    when=not_outlived,
+    when=not_recovered,
     example="RuntimeError: mat1 and mat2 shapes cannot be multiplied (512x2048 and 1x2097152)",
     near_miss="RuntimeError: mat1 and mat2 shapes cannot be multiplied (512x2048 and 1024x2048)",
 )
 
 eight_bits = message_rule(
     "quantisation-not-shareable",
-    "The trainer's quantised model has no counterpart that vLLM could load.",
+    "The trainer's quantized model has no counterpart that vLLM could load.",
     source="TRL generation/vllm_generation.py; unsloth_zoo vllm_utils.py",
     messages=[
         r"vLLM does not support in-flight 8-bit quantization",
         r"Unsloth: Dynamic quant of \S+ not supported in vLLM",
     ],
-    title="vLLM cannot load the model in the trainer's quantisation",
-    cause="A colocated engine must quantise as the trainer does. It has no 8-bit bitsandbytes mode for that, and "
-    "cannot leave only some of a fused layer's parts unquantised.",
-    fixes=[Fix("Use load_in_4bit with the unquantised checkpoint, or train LoRA in bfloat16.", "trainer")],
+    title="vLLM cannot load the model in the trainer's quantization",
+    cause="A colocated engine must quantize as the trainer does. It has no 8-bit bitsandbytes mode for that, and "
+    "cannot leave only some of a fused layer's parts unquantized.",
+    fixes=[Fix("Use load_in_4bit with the unquantized checkpoint, or train LoRA in bfloat16.", "trainer")],
     example="ValueError: vLLM does not support in-flight 8-bit quantization.",
     near_miss="Loading weights with BitsAndBytes quantization. May take a while ...",
 )
 
 lossy_merge = message_rule(
     "lora-merged-into-quantised",
-    "A LoRA adapter is merged into quantised weights, which rounds its update.",
+    "A LoRA adapter is merged into quantized weights, which rounds its update.",
     source="PEFT tuners/lora/bnb.py",
     messages=[r"UserWarning: Merge lora module to (?P<bits>[48])-bit linear may get different generations"],
     title="LoRA is merged into {bits}-bit weights, so the merged model differs from the trained one",
-    cause="Each merge quantises again, which can round a small update away. A trainer that merges and unmerges for "
+    cause="Each merge quantizes again, which can round a small update away. A trainer that merges and unmerges for "
     "every weight sync gives vLLM another policy than its own.",
     fixes=[Fix("Train LoRA on the bfloat16 model, or send vLLM the adapter without merging it.", "trainer")],
     severity="warning",

@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import general
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.message import message_rule
 
 saved_empty = message_rule(
@@ -38,7 +38,7 @@ other_model = general(
             r"size mismatch for \S+: copying a param with shape",
             r"Error: Trying to set a tensor of shape torch\.Size",
         ],
-        when=not_outlived,
+        when=not_recovered,
         title="The checkpoint does not fit the model that loads it",
         cause="A size mismatch means another base model, a resized vocabulary or another LoRA rank. Missing keys mean "
         "another wrapper or transformers version, or a LoRA run's checkpoint, which leaves out the frozen weights.",
@@ -88,7 +88,7 @@ tied = message_rule(
         Fix("Save the unwrapped model with save_pretrained, from accelerator.get_state_dict(model).", "trainer"),
         Fix("Or set save_safetensors=False, where the installed transformers has it.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="RuntimeError: The weights trying to be saved contained shared tensors [{'lm_head.weight'}]",
     near_miss="Removed shared tensor {'lm_head.weight'} while saving. This should be OK",
 )

@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import traceback
-from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_at
+from ncclcheck.rules.log_helpers.everyday import not_recovered, vague_only_at
 from ncclcheck.rules.log_helpers.hits import TRAINER_FILE
 from ncclcheck.rules.message import message_rule
 
@@ -23,12 +23,12 @@ no_template = message_rule(
         Fix("Use the instruct model, or set tokenizer.chat_template (vLLM's server: --chat-template).", "both"),
         Fix("Or give the prompts as plain text.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="ValueError: Cannot use chat template functions because tokenizer.chat_template is not set and no template",
     near_miss="Detected the chat template content format to be 'string'.",
 )
 
-template_unfit = message_rule(
+template_incompatible = message_rule(
     "chat-template-unfit",
     "The chat template refuses or rewrites the conversation that it was given.",
     source="transformers utils/chat_template_utils.py; TRL chat_template_utils.py and trainer/grpo_trainer.py",
@@ -46,14 +46,14 @@ template_unfit = message_rule(
         Fix("Give both sides a chat template that keeps every turn as it is and supports the roles in use.", "both"),
         Fix("Or reshape the messages: alternate user and assistant, and end each prompt with a user turn.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="ValueError: The chat template is not prefix-preserving. Please update it to use a prefix-preserving one.",
     near_miss="chat_template_kwargs={'continue_final_message': False}",
 )
 
 padding = message_rule(
     "padding-unfit",
-    "The tokenizer has no pad token, or pads on the side that generation cannot use.",
+    "The tokenizer has no pad token, or has a padding_side that generation cannot use.",
     source="transformers tokenization_utils_base.py, modeling_layers.py and models/qwen2_moe",
     messages=[
         r"Asking to pad but the tokenizer does not have a padding token",
@@ -71,9 +71,9 @@ padding = message_rule(
     near_miss="Setting `pad_token_id` to `eos_token_id`:2 for open-end generation.",
 )
 
-dataset_unfit = message_rule(
+dataset_incompatible = message_rule(
     "dataset-format-unfit",
-    "The data set is not in the form that the RL trainer reads.",
+    "The dataset is not in the form that the RL trainer reads.",
     source="TRL data_utils.py and trainer/grpo_trainer.py; verifiers trainers/grpo_trainer.py",
     messages=[
         r"(?P<vague>KeyError): 'prompt'",
@@ -81,10 +81,10 @@ dataset_unfit = message_rule(
         r"Error: (?:Invalid role in (?:the last )?message:|Multimodal training requires conversational prompts)",
         r"Error: (?:Iterable datasets (?:are not yet supported|require)|Number of images provided \(\d+\) does not)",
     ],
-    title="The data set is not in the format that the trainer expects",
-    cause="It wants an indexable data set with a `prompt` column: text, or a list of role and content messages that "
+    title="The dataset is not in the format that the trainer expects",
+    cause="It wants an indexable dataset with a `prompt` column: text, or a list of role and content messages that "
     "ends with the user's turn. Prompts with images must be messages, with one placeholder for each image.",
-    fixes=[Fix("Map the data set to that format, do not apply the chat template, and do not stream it.", "trainer")],
+    fixes=[Fix("Map the dataset to that format, do not apply the chat template, and do not stream it.", "trainer")],
     when=vague_only_at(TRAINER_FILE),
     example=traceback("KeyError: 'prompt'", file="/venv/trl/trainer/grpo_trainer.py"),
     near_miss=traceback("KeyError: 'prompt'"),
@@ -92,7 +92,7 @@ dataset_unfit = message_rule(
 
 no_batches = message_rule(
     "dataset-too-small",
-    "The data set does not fill one batch.",
+    "The dataset does not fill one batch.",
     source="transformers trainer.py; PyTorch utils/data/sampler.py; verl trainer/ppo/ray_trainer.py; the "
     "trainers of ms-swift, verifiers, OpenRLHF and SkyRL",
     messages=[
@@ -104,18 +104,18 @@ no_batches = message_rule(
         r"Check that your dataset is not smaller than train_batch_size",
         r"dataset should be at ?least as large as .train_batch_size",
     ],
-    title="The data set has too few prompts for one batch",
+    title="The dataset has too few prompts for one batch",
     cause="The sampler drops a batch that is not full, and a length filter may have removed most prompts before that.",
     fixes=[
-        Fix("Check the data set's size after filtering, and raise the prompt length limit if it emptied.", "trainer"),
+        Fix("Check the dataset's size after filtering, and raise the prompt length limit if it emptied.", "trainer"),
         Fix("Lower the batch size (verl: train_batch_size) or gradient_accumulation_steps.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="ValueError: num_samples should be a positive integer value, but got num_samples=0",
-    near_miss="num_samples=0 means that the whole data set is used",
+    near_miss="num_samples=0 means that the whole dataset is used",
 )
 
-reward_unfit = message_rule(
+reward_incompatible = message_rule(
     "reward-function-unfit",
     "A reward function does not take or return what the trainer expects.",
     source="TRL trainer/grpo_trainer.py (_calculate_rewards); ms-swift rlhf_trainers/grpo_trainer.py",
@@ -127,10 +127,10 @@ reward_unfit = message_rule(
         r"Error: (?:reward_function \S+ is not implemented in swift|You must specify reward_funcs or reward_model)",
     ],
     title="A reward function does not fit the trainer's call",
-    cause="Each one is called with prompts, completions and every other column of the data set as keywords, and must "
+    cause="Each one is called with prompts, completions and every other column of the dataset as keywords, and must "
     "return one number for each completion. It must also be registered, and have its own entry in reward_weights.",
     fixes=[
-        Fix("Give it **kwargs, name its other arguments after the data set's columns, and return a list.", "trainer"),
+        Fix("Give it **kwargs, name its other arguments after the dataset's columns, and return a list.", "trainer"),
         Fix("Match reward_weights to reward_funcs. In ms-swift, load your own with --external_plugins.", "trainer"),
     ],
     when=vague_only_at(SCORING),
@@ -176,7 +176,7 @@ sample_too_long = message_rule(
     "several samples for any reason, which its warnings above then give.",
     fixes=[Fix("Raise max_length (TRL: max_prompt_length), lower max_pixels, or filter out long samples.", "trainer")],
     confidence="possible",
-    when=not_outlived,
+    when=not_recovered,
     example="ValueError: Mismatch in `image` token count between text and `input_ids`. Got ids=[40] and text=[256].",
     near_miss="Filtered 12 rows that were longer than max_length",
 )
@@ -191,7 +191,7 @@ processor_as_tokenizer = message_rule(
     title="{owner} has no {name}: the trainer takes it for a tokenizer",
     cause="A multimodal processor keeps its tokenizer inside it, and this trainer is from before it supported them.",
     fixes=[Fix("Upgrade TRL or the framework, or pass processor.tokenizer to train on text alone.", "trainer")],
-    when=not_outlived,
+    when=not_recovered,
     example="AttributeError: 'Gemma3Processor' object has no attribute 'pad_token_id'",
     near_miss="AttributeError: 'Gemma3Processor' object has no attribute 'patch_size'",
 )

@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import general, traceback
-from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_in
+from ncclcheck.rules.log_helpers.everyday import not_recovered, vague_only_in
 from ncclcheck.rules.message import message_rule
 
 device_map = message_rule(
@@ -17,10 +17,10 @@ device_map = message_rule(
     ],
     title="The model is loaded with a device_map, which distributed training refuses",
     cause="A device map spreads one process's model over several GPUs, or puts every rank's on the same one, where the "
-    "trainer wants one process for each GPU. ms-swift uses one unasked when it sees more GPUs than processes.",
+    "trainer wants one process for each GPU. ms-swift makes one itself when it sees more GPUs than processes.",
     fixes=[
         Fix(
-            "Drop device_map from from_pretrained, and let DeepSpeed or FSDP split the model. For a quantised model, "
+            "Drop device_map from from_pretrained, and let DeepSpeed or FSDP split the model. For a quantized model, "
             'give each rank its own GPU: device_map={"": local_rank}.',
             "trainer",
         ),
@@ -142,7 +142,7 @@ mixed_tensors = general(
             r"got mixed torch\.Tensor and DTensor",
             r"'(?:Tensor|Parameter|Params4bit)' object has no attribute '(?:full_tensor|to_local|device_mesh|_spec)'",
         ],
-        when=not_outlived,
+        when=not_recovered,
         title="Sharded DTensors and plain tensors were mixed",
         cause="Under FSDP2 a parameter is a DTensor except inside its module's forward pass, while buffers and ignored "
         "parameters stay plain, unsharded tensors. A weight sync, a LoRA merge, a fused loss or generate() on the "
@@ -169,7 +169,7 @@ on_meta = general(
             r"Error: (?:Tensor on device \S+ is not on the expected device meta|Tensor on device meta is not on)",
             r"Error: You can't save the model since some parameters are on the meta device",
         ],
-        when=not_outlived,
+        when=not_recovered,
         title="Some of the model's weights were never loaded: they are on the meta device",
         cause='Likeliest first: device_map="auto" offloaded layers that did not fit the GPU; the checkpoint lacks '
         "those weights, such as a tied lm_head; only rank 0 loaded them, and they were used before FSDP shared them.",

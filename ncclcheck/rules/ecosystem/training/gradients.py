@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import general, traceback
-from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_in
+from ncclcheck.rules.log_helpers.everyday import not_recovered, vague_only_in
 from ncclcheck.rules.message import message_rule
 
 uneven = general(
@@ -63,7 +63,7 @@ inference_tensor = general(
             r"Inference tensors (?:cannot be saved for backward|do not track version counter)",
             r"(?:Inplace update to|Setting requires_grad=True on) inference tensor outside InferenceMode",
         ],
-        when=not_outlived,
+        when=not_recovered,
         title="A tensor made in inference mode entered training",
         cause="vLLM and generate() run under torch.inference_mode(). The token ids, caches or weights that they create "
         "there cannot be saved for a backward pass or changed in place.",
@@ -109,7 +109,7 @@ graph_spoilt = general(
             r"Error: Trying to backward through the graph a second time",
             r"Error: a (?:view of a )?leaf Variable that requires grad is being used in an in-place operation",
         ],
-        when=not_outlived,
+        when=not_recovered,
         title="A tensor that the backward pass needs was changed in place, or already freed",
         cause="Likeliest first: the loss divides or masks the logits in place; log-probabilities kept from an earlier "
         "step were not detached; DDP rewrote a buffer between two forward passes.",

@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Scope
-from ncclcheck.rules.log_helpers.everyday import not_outlived, vague_only_in
+from ncclcheck.rules.log_helpers.everyday import not_recovered, vague_only_in
 from ncclcheck.rules.message import message_rule
 
 data_parallel = message_rule(
@@ -15,7 +15,7 @@ data_parallel = message_rule(
     ],
     title="The trainer failed inside DataParallel, which it uses when one process sees several GPUs",
     cause="It was started with plain `python`. DataParallel copies the model to every visible GPU, the server's too, "
-    "and does not work with quantised models or most RL trainers.",
+    "and does not work with quantized models or most RL trainers.",
     fixes=[
         Fix("Start it with `accelerate launch` or torchrun, one process for each training GPU.", "trainer"),
         Fix("Or set CUDA_VISIBLE_DEVICES to a single GPU.", "trainer"),
@@ -40,7 +40,7 @@ state_reset = message_rule(
     cause="Each new TrainingArguments or GRPOConfig resets it, and each Accelerator must agree with the first. Running "
     "a notebook cell again, or building a second trainer, leaves the first one without it.",
     fixes=[Fix("Restart the process, and create the config once, before the trainer that uses it.", "trainer")],
-    when=not_outlived,
+    when=not_recovered,
     example="AttributeError: `AcceleratorState` object has no attribute `distributed_type`. This happens if",
     near_miss="AcceleratorState: Distributed environment: DEEPSPEED",
 )

@@ -72,7 +72,7 @@ broadcast_refused = message_rule(
     near_miss="INFO Initializing NCCL weight broadcast",
 )
 
-gpus_unfit = message_rule(
+gpus_incompatible = message_rule(
     "prime-rl-gpus-unfit",
     "prime-rl's GPUs for the trainer and the server do not fit the machine or the server's layout.",
     source="prime-rl entrypoints/rl.py and rl.py",

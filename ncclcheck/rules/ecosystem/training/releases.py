@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Scope
-from ncclcheck.rules.log_helpers.everyday import could_be_in, ended_the_run, not_outlived
+from ncclcheck.rules.log_helpers.everyday import could_be_in, ended_the_run, not_recovered
 from ncclcheck.rules.message import message_rule
 
 METHOD = r"(?:GRPO|RLOO|PPO|DPO|GKD|SFT)"
@@ -34,7 +34,7 @@ trl_differs = message_rule(
         Fix("Upgrade TRL, or pin the TRL version that the script or framework was written for.", "both"),
         Fix("Or rename or drop {name}, following the installed release's documentation.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="TypeError: GRPOConfig.__init__() got an unexpected keyword argument 'vllm_device'",
     near_miss="TypeError: RewardConfig.__init__() got an unexpected keyword argument 'weight'",
 )
@@ -57,7 +57,7 @@ transformers_differs = message_rule(
         Fix("Upgrade TRL, transformers and accelerate together.", "trainer"),
         Fix("For a copied or subclassed trainer, pin the transformers and TRL that its project lists.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     confidence="possible",
     example="TypeError: GRPOTrainer._get_train_sampler() takes 1 positional argument but 2 were given",
     near_miss="TypeError: Scorer.log() takes 1 positional argument but 2 were given",
@@ -108,7 +108,7 @@ requirement = message_rule(
         Fix("Upgrade or downgrade {package} to that version, in the environment that the job runs in.", "both"),
         Fix("If vLLM or the framework pins another, upgrade them too, or turn the feature off.", "both"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     scope=Scope.GENERAL,
     example="RuntimeError: Unsloth: Gemma 3 only works on transformers >= 4.50.0.",
     near_miss="UserWarning: This feature requires transformers>=4.50, and is turned off.",
@@ -132,7 +132,7 @@ framework_attribute = message_rule(
     confidence="possible",
     depth=Depth.SYMPTOM,
     scope=Scope.GENERAL,
-    when=not_outlived,
+    when=not_recovered,
     example="AttributeError: 'MyGRPOTrainer' object has no attribute 'sampling_params'",
     near_miss="AttributeError: 'Scorer' object has no attribute 'sampling_params'",
 )
@@ -155,7 +155,7 @@ model_internals = message_rule(
     confidence="possible",
     depth=Depth.SYMPTOM,
     scope=Scope.GENERAL,
-    when=not_outlived,
+    when=not_recovered,
     example="AttributeError: 'Qwen2VLModel' object has no attribute 'embed_tokens'",
     near_miss="AttributeError: 'RewardModel' object has no attribute 'score_batch'",
 )
@@ -173,7 +173,7 @@ extra_missing = message_rule(
     title="{package} is needed, and is not installed in this environment",
     cause="It is an optional dependency, which one of the job's settings calls for.",
     fixes=[Fix("Install {package} with the job's own Python, on every node, or turn that setting off.", "trainer")],
-    when=not_outlived,
+    when=not_recovered,
     example="ImportError: DeepSpeed is not installed => run `pip install deepspeed` or build it from source.",
     near_miss="WARNING DeepSpeed is not installed, so ZeRO is not available",
 )

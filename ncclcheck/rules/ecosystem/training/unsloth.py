@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import traceback
-from ncclcheck.rules.log_helpers.everyday import could_be_in, not_outlived, vague_only_at
+from ncclcheck.rules.log_helpers.everyday import could_be_in, not_recovered, vague_only_at
 from ncclcheck.rules.message import message_rule
 
 UNSLOTH_CODE = r"unsloth|Unsloth\w+Trainer"
@@ -26,7 +26,7 @@ no_engine = message_rule(
         UPGRADE,
         WITHOUT_VLLM,
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="AttributeError: 'LlamaForCausalLM' object has no attribute 'vllm_engine'",
     near_miss="AttributeError: 'LlamaForCausalLM' object has no attribute 'engine'",
 )
@@ -52,7 +52,7 @@ engine_refused = message_rule(
         WITHOUT_VLLM,
         UPGRADE,
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="NotImplementedError: Unsloth: Currently fast inference does not work with training embeddings or lm_head.",
     near_miss="Unsloth: Fast downloading is enabled - ignore downloading bars which are red colored!",
 )
@@ -116,7 +116,7 @@ wrong_output = message_rule(
 
 precision = message_rule(
     "unsloth-precision-conflict",
-    "The trainer's precision or quantisation contradicts how Unsloth loaded the model.",
+    "The trainer's precision or quantization contradicts how Unsloth loaded the model.",
     source="Unsloth models/rl.py and models/loader.py",
     messages=[
         r"Unsloth: Model is in b?float16 precision but you want to use",

@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import traceback
-from ncclcheck.rules.log_helpers.everyday import could_be_in, ended_the_run, not_outlived, vague_only_in
+from ncclcheck.rules.log_helpers.everyday import could_be_in, ended_the_run, not_recovered, vague_only_in
 from ncclcheck.rules.message import message_rule
 
 ZERO2 = Fix("Use ZeRO-2 or FSDP, or another DeepSpeed release.", "trainer", cost="ZeRO-2 needs more memory")
@@ -86,7 +86,7 @@ merged_empty = message_rule(
         Fix("Merge the adapter in a separate script without DeepSpeed, or train with ZeRO-2.", "trainer"),
     ],
     confidence="possible",
-    when=not_outlived,
+    when=not_recovered,
     example="RuntimeError: The size of tensor a (0) must match the size of tensor b (2048) at non-singleton dimension",
     near_miss="RuntimeError: The size of tensor a (10) must match the size of tensor b (2048)",
 )
@@ -142,7 +142,7 @@ release_differs = message_rule(
         Fix("Upgrade DeepSpeed, TRL, transformers and accelerate together.", "trainer"),
         Fix("To keep an older trainer, pin deepspeed==0.15.4.", "trainer"),
     ],
-    when=not_outlived,
+    when=not_recovered,
     example="AssertionError: no_sync context manager is incompatible with gradient partitioning logic of ZeRO stage 3",
     near_miss="AttributeError: 'DeepSpeedEngine' object has no attribute 'generate_batch'",
 )
@@ -205,7 +205,7 @@ not_partitioned = message_rule(
         ZERO2,
     ],
     confidence="possible",
-    when=not_outlived,
+    when=not_recovered,
     example="AttributeError: 'Parameter' object has no attribute 'ds_status'",
     near_miss="AttributeError: 'Parameter' object has no attribute 'main_grad'",
 )

@@ -6,7 +6,7 @@ from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Scope
 from ncclcheck.rules.group.distributed.watchdog import SAME_CALLS, TRANSPORT
 from ncclcheck.rules.log_helpers.declaring import general, traceback
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.log_helpers.hits import raised_in
 from ncclcheck.rules.message import message_rule
 
@@ -60,7 +60,7 @@ dtype_refused = message_rule(
         r"Error: (?:Cannot use ReduceOp\.\w+ with \w+|no support for \w+ in Gloo|ProcessGroup\w+ does not support \w+)",
     ],
     scope=Scope.GENERAL,
-    when=not_outlived,
+    when=not_recovered,
     title="The group's backend does not support this dtype or operation",
     cause="NCCL has no int16, and FP8 only in recent releases on Hopper and later. Gloo lacks several reductions and "
     "collectives, and is chosen where a process sees no GPU.",
@@ -72,7 +72,7 @@ dtype_refused = message_rule(
     near_miss=traceback("TypeError: Input tensor data type is not supported"),
 )
 
-shapes_unfit = message_rule(
+shapes_incompatible = message_rule(
     "collective-shapes-differ",
     "A gather or scatter was given tensors whose sizes or dtypes do not fit each other.",
     source="PyTorch torch/distributed/distributed_c10d.py and the messages of its NCCL and Gloo backends; accelerate "

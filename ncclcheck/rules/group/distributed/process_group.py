@@ -4,7 +4,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import general, traceback
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.log_helpers.hits import raised_in
 from ncclcheck.rules.log_helpers.outcome import is_fatal, near_the_end
 from ncclcheck.rules.message import message_rule
@@ -87,7 +87,7 @@ default_group_twice = general(
         "init_process_group was called in a process that already has a default group.",
         source="PyTorch torch/distributed/distributed_c10d.py (init_process_group).",
         messages=[r"Error: trying to initialize the default process group twice"],
-        when=not_outlived,
+        when=not_recovered,
         title="init_process_group was called twice in one process",
         cause="accelerate, transformers' TrainingArguments, DeepSpeed and vLLM each make the default group themselves.",
         fixes=[

@@ -9,7 +9,7 @@ from ncclcheck.rules.group.nccl import advice
 
 Suspects = tuple[str, list[Fix]]
 
-FREE_MEMORY = Fix("Leave more GPU memory free: a smaller batch or gpu_memory_utilization, and no leftovers.", "both")
+FREE_MEMORY = Fix("Free GPU memory: lower the batch size or gpu_memory_utilization, and end stale processes.", "both")
 OWN_GPU = Fix("Start no more ranks than GPUs, and call torch.cuda.set_device(LOCAL_RANK) first in each.", "both")
 # Each entry: a pattern for the message, its causes, and their fixes.
 NCCL_CODES = [

@@ -3,7 +3,7 @@
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.log_helpers.declaring import general, traceback
-from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_outlived
+from ncclcheck.rules.log_helpers.everyday import ended_the_run, not_recovered
 from ncclcheck.rules.log_helpers.nccl import cuda_says
 from ncclcheck.rules.message import message_rule
 
@@ -227,7 +227,7 @@ two_gpus = general(
         "An operation got tensors that are on different GPUs.",
         source="PyTorch's argument checks in ATen.",
         messages=[rf"{SAME_DEVICE}.*(?P<one>cuda:\d+).*(?P<other>cuda:\d+)"],
-        when=not_outlived,
+        when=not_recovered,
         confidence="possible",
         title="An operation got tensors on two different GPUs, {one} and {other}",
         cause='Likeliest first: device_map="auto" spread the model over all visible GPUs; vLLM runs inside the '
@@ -250,7 +250,7 @@ left_on_cpu = general(
             rf"{SAME_DEVICE}.*\bcpu\b",
             r"Error: (?:indices should be either on cpu or on|Tensors of the same index must be on) the same device",
         ],
-        when=not_outlived,
+        when=not_recovered,
         depth=Depth.SYMPTOM,
         confidence="possible",
         title="An operation got tensors on different devices, the GPU and the CPU",

@@ -82,7 +82,7 @@ def p2p_failed(facts: Facts) -> Iterator[Finding]:
     yield result
 
 
-TOPOLOGY_UNFIT = said(
+TOPOLOGY_INCOMPATIBLE = said(
     "diag/rdma-topo",
     DIAG + "rdma_topo check: failed on ",
     title="The PCIe topology or its ACS settings do not suit GPUDirect RDMA",

@@ -107,7 +107,7 @@ def usual_reason(facts: Facts) -> tuple[str, list[Fix]]:
     """Who turns cuMem off where no source shows it, and the fixes in the order that suits that."""
     fixes, vllm = [advice.CUMEM_ON, advice.CUMEM_OFF], version_of(facts, "vllm")
     if not within(vllm, before="0.10.2"):
-        return "SGLang, verl's rollout servers and vLLM before 0.10.2 turn it off unasked.", fixes
+        return "SGLang, verl's rollout servers and vLLM before 0.10.2 turn it off implicitly.", fixes
     reason = "vLLM before 0.10.2 turns it off on import, too late for a trainer that has already used NCCL."
     if within(vllm, before="0.9"):
         return f"{reason} Before 0.9 it even overwrites your value.", fixes[::-1]

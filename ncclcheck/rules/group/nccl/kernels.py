@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Scope
-from ncclcheck.rules.log_helpers.everyday import not_outlived
+from ncclcheck.rules.log_helpers.everyday import not_recovered
 from ncclcheck.rules.log_helpers.nccl import cuda_says
 from ncclcheck.rules.message import message_rule
 
@@ -42,7 +42,7 @@ no_cudnn_engine = message_rule(
     messages=[r"Error: (?:GET|FIND) was unable to find an engine", r"cuDNN Frontend error: .*No (?:execution|valid)"],
     scope=Scope.GENERAL,
     depth=Depth.SYMPTOM,
-    when=not_outlived,
+    when=not_recovered,
     title="cuDNN has no kernel that it can run for this operation",
     cause="Likeliest first: another cuDNN than torch's own was loaded; no GPU memory was left for its workspace; it "
     "lacks this dtype or shape on this GPU.",
@@ -62,7 +62,7 @@ deepep_timeout = message_rule(
     messages=[r"Error: DeepEP error: (?:CPU recv )?timeout", r"^(?:Warning: )?DeepEP [\w ()]{0,50}timeout\b.{0,60}\d"],
     explains=("illegal-memory-access",),
     depth=Depth.SYMPTOM,
-    when=not_outlived,
+    when=not_recovered,
     title="DeepEP timed out waiting for another expert-parallel rank",
     cause="Its limit is far shorter than NCCL's, and it ends the kernel with a CUDA error. Likeliest first: a rank was "
     "still compiling or loading, or had died; the ranks ran different numbers of steps; RDMA between nodes fails.",
@@ -83,7 +83,7 @@ nvshmem_failed = message_rule(
         r"non-zero status: -?\d+ .{0,80}(?:DCT|ibgda|transport map|nvshmem\w* (?:setup|init))",
         r"nvshmem\w*_init\w*:\d+: nvshmem initialization failed",
     ],
-    when=not_outlived,
+    when=not_recovered,
     title="NVSHMEM cannot set up RDMA from the GPU (IBGDA)",
     cause="It chooses its adapters without NCCL's settings, and needs a driver with PeerMappingOverride or GDRCopy.",
     fixes=[

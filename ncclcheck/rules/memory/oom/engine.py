@@ -114,7 +114,7 @@ def no_kv_cache(facts: Facts) -> Iterator[Finding]:
     )
     fixes = [
         Fix(f"Raise {share}, or free the GPU of other processes.", "server", cost="less for anything beside it"),
-        Fix(f"Spread the weights: raise {terms.tensor_parallel}, or serve a quantised model.", "server"),
+        Fix(f"Spread the weights: raise {terms.tensor_parallel}, or serve a quantized model.", "server"),
         Fix(
             f"Shrink the working memory: lower max_num_batched_tokens, max_num_seqs or {terms.model_length}.", "server"
         ),
@@ -200,7 +200,7 @@ def wake_up_oom(facts: Facts) -> Iterator[Finding]:
 
 sampler_warm_up = message_rule(
     "sampler-warm-up-oom",
-    "vLLM's trial of a full batch through its sampler does not fit beside the KV cache.",
+    "vLLM's warm-up of its sampler with a full batch does not fit beside the KV cache.",
     source="vLLM v1/worker/gpu_model_runner.py (_dummy_sampler_run)",
     messages=[
         r"CUDA out of memory occurred when warming up (?:sampler|pooler).* with (?P<requests>\d+) dummy requests"

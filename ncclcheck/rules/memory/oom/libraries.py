@@ -78,10 +78,10 @@ absurd_size = message_rule(
 
 spilled = message_rule(
     "quantised-model-spills",
-    "A quantised model does not fit in the free GPU memory, and its device map put layers on the CPU.",
+    "A quantized model does not fit in the free GPU memory, and its device map put layers on the CPU.",
     source="transformers quantizers/quantizer_bnb_4bit.py",
     messages=[r"Error: Some modules are dispatched on the CPU or the disk"],
-    title="Out of GPU memory: the quantised model does not fit in what is free",
+    title="Out of GPU memory: the quantized model does not fit in what is free",
     cause="The automatic device map counts only free memory, so an engine, or an earlier notebook cell, on the same "
     "GPU can cause this too.",
     fixes=[find_gpu_holder(), Fix("Use a smaller model, or a larger GPU or more of them.", "trainer")],

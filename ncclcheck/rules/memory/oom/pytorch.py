@@ -119,7 +119,7 @@ def in_engine(found: Diagnosis, terms: Terms) -> Advice:
         cost="less throughput",
     )
     if found.within(rf"{ENGINE_CODE}.*:(load_model|create_weights|_?initialize_model)"):
-        smaller = Fix(f"Serve a quantised or smaller model. Beside a trainer, use {terms.offload}.", "both")
+        smaller = Fix(f"Serve a quantized or smaller model. Beside a trainer, use {terms.offload}.", "both")
         why = "It was loading weights, before any KV cache, so its memory fraction makes no difference."
         return Advice("likely", "Out of GPU memory: the engine's weights do not fit", why, [split, smaller])
     if found.within(r":\w*(prompt_logprobs|compute_logprobs|get_logprobs)"):

@@ -56,7 +56,7 @@ def optimizer_state(found: Diagnosis, terms: Terms) -> Advice:
 def model_too_large(found: Diagnosis, terms: Terms) -> Advice:
     """The weights, with whatever the process loaded before them, do not fit on one GPU."""
     fixes = [
-        Fix("Load in bfloat16 rather than float32, or quantised to 4 bits with LoRA.", "trainer"),
+        Fix("Load in bfloat16 rather than float32, or quantized to 4 bits with LoRA.", "trainer"),
         Fix("Shard while loading, with ZeRO-3's zero.Init or FSDP, so that no GPU holds the whole model.", "trainer"),
     ]
     if found.within(CHECKPOINT_CODE):
@@ -133,6 +133,6 @@ def trainer_generation(found: Diagnosis, terms: Terms) -> Advice:
         "Its KV cache grows with the number of sequences and their length, on top of the model and any training state.",
         [
             Fix("Generate fewer sequences at once (the batch size, num_generations), or shorter ones.", "trainer"),
-            Fix("Or generate with vLLM on another GPU. To make room here, quantise or shard the model.", "trainer"),
+            Fix("Or generate with vLLM on another GPU. To make room here, quantize or shard the model.", "trainer"),
         ],
     )

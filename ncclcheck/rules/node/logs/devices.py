@@ -34,10 +34,10 @@ DEVICE_REFUSED = said(
     "device-refused",
     cuda_says(r"CUDA-capable device\S* (?:is/)?are busy or unavailable"),
     title="A GPU refused this process as busy or unavailable",
-    cause="Likeliest first: its compute mode is exclusive, and another process (a rank, the server or a leftover) has "
+    cause="Likeliest first: its compute mode is exclusive, and another process (a rank, the server or a stale one) has "
     "it; the GPU needs a reset.",
     fixes=[
-        Fix("Give every process a GPU of its own, and end leftovers.", "both", command="nvidia-smi -q -d COMPUTE,PIDS"),
+        Fix("Give every process its own GPU, and end stale ones.", "both", command="nvidia-smi -q -d COMPUTE,PIDS"),
         Fix("Ask your provider to set the default compute mode.", "host", command="sudo nvidia-smi -c DEFAULT"),
         advice.OTHER_NODE,
     ],

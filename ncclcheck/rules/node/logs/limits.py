@@ -48,7 +48,7 @@ def bus_error(facts: Facts) -> Iterator[Finding]:
     if events := [*live_hits(facts, BUS_ERROR), *(end for end in logs.exits if end.signal == "SIGBUS")]:
         cause = (
             "SIGBUS means that a mapped file had nothing behind it. Likeliest first: /dev/shm is full; a mapped "
-            "model, data set or library was changed or became unreachable."
+            "model, dataset or library was changed or became unreachable."
         )
         fixes = [CLEAR_SHM, advice.LARGER_SHM, FEWER_WORKERS]
         result = finding(facts, events, "possible", "A process died of SIGBUS; /dev/shm may be too small", cause, fixes)

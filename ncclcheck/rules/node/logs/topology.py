@@ -27,7 +27,7 @@ DETECTION_FAILED = Signature(
     r"|NCCL WARN (?:Could not find (?:id|net id|gpu rank|node of type) \w|KV Convert to \w+ ?: could not find value)",
 )
 
-topology_file_unfit = message_rule(
+topology_file_incompatible = message_rule(
     "topology-file-unfit",
     "A graph or topology file that NCCL was given does not describe this job's GPUs, or cannot be read.",
     source="NCCL src/graph/search.cc (ncclTopoGetChannelFromXml), src/graph/xml.cc",

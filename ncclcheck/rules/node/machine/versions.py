@@ -128,7 +128,7 @@ def torch_cpu_build(facts: Facts) -> Iterator[Finding]:
     example="RuntimeError: CUDA error: no kernel image is available for execution on the device",
     near_miss="n1:7:7 [0] NCCL INFO ncclMaxSharedMem 82240 exceeds device/fn maxSharedMem 79856",
 )
-def build_unfit_for_gpu(facts: Facts) -> Iterator[Finding]:
+def build_incompatible_with_gpu(facts: Facts) -> Iterator[Finding]:
     """torch or NCCL has no support for this generation of GPU.
 
     Hopper needs CUDA 11.8 and NCCL 2.15.1. Blackwell needs CUDA 12.8 and NCCL 2.25.1, and its RTX cards 2.26.2.
@@ -136,14 +136,16 @@ def build_unfit_for_gpu(facts: Facts) -> Iterator[Finding]:
     """
     for where, interpreter in interpreters(facts):
         for capability, gpu in _models(facts).items():
-            finding = _unfit_torch(interpreter, capability, where) or _unfit_nccl(interpreter, capability, where)
+            finding = _incompatible_torch(interpreter, capability, where) or _incompatible_nccl(
+                interpreter, capability, where
+            )
             if finding:
                 finding.evidence.append(_model_evidence(gpu, capability))
                 yield finding
                 break
 
 
-def _unfit_torch(interpreter: Interpreter, capability: tuple[int, int], where: Where) -> Finding | None:
+def _incompatible_torch(interpreter: Interpreter, capability: tuple[int, int], where: Where) -> Finding | None:
     generation, cuda = GENERATIONS.get(capability[0]), interpreter.torch_cuda
     if generation and within(cuda, before=generation.first_cuda):
         cause, wanted = (
@@ -165,7 +167,7 @@ def _unfit_torch(interpreter: Interpreter, capability: tuple[int, int], where: W
     )
 
 
-def _unfit_nccl(interpreter: Interpreter, capability: tuple[int, int], where: Where) -> Finding | None:
+def _incompatible_nccl(interpreter: Interpreter, capability: tuple[int, int], where: Where) -> Finding | None:
     generation = GENERATIONS.get(capability[0])
     for library in libraries_in_use(interpreter):
         if generation and within(library.version, before=generation.first_nccl):
