@@ -17,22 +17,16 @@ EAGER = Fix(
     "server",
     cost="slower",
 )
-
-
-def expandable_segments_off() -> Fix:
-    return Fix(
-        "Turn expandable segments off in every process. If the framework or its launch script sets "
-        "expandable_segments:True itself, change it there, as it overrides the shell.",
-        "both",
-        env={"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:False", "PYTORCH_ALLOC_CONF": None},
-        cost="more fragmentation",
-    )
-
-
-def find_gpu_holder() -> Fix:
-    return Fix(
-        "See what holds the GPU. Stop the process if it is left from an earlier run (often VLLM::EngineCore or a Ray "
-        "worker), or move to free GPUs. In a container the listed pids may be the host's, or missing.",
-        "both",
-        command="nvidia-smi",
-    )
+EXPANDABLE_SEGMENTS_OFF = Fix(
+    "Turn expandable segments off in every process. If the framework or its launch script sets "
+    "expandable_segments:True itself, change it there, as it overrides the shell.",
+    "both",
+    env={"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:False", "PYTORCH_ALLOC_CONF": None},
+    cost="more fragmentation",
+)
+FIND_GPU_HOLDER = Fix(
+    "See what holds the GPU. Stop the process if it is left from an earlier run (often VLLM::EngineCore or a Ray "
+    "worker), or move to free GPUs. In a container the listed pids may be the host's, or missing.",
+    "both",
+    command="nvidia-smi",
+)

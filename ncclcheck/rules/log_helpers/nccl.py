@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from ncclcheck.diagnosis.view.trouble import NCCL_ERROR, TIMED_OUT, in_trouble, reports_failure
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Event, Hit, Logs, Signature
@@ -83,7 +81,7 @@ def finding(
     fixes: Sequence[Fix],
     severity: Severity = "error",
 ) -> Finding:
-    """A finding that quotes these events. The fixes are copied, since the judge edits them."""
+    """A finding that quotes these events."""
     return Finding(
         severity=severity,
         confidence=confidence,
@@ -91,5 +89,5 @@ def finding(
         cause=cause,
         ranks=facts.logs.ranks(events) if facts.logs and severity == "error" else [],
         evidence=quotes(events),
-        fixes=[replace(fix) for fix in fixes],
+        fixes=list(fixes),
     )

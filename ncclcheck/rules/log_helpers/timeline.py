@@ -96,9 +96,9 @@ class Timeline:
         self.logs = logs
         self._events: dict[tuple[str, int | None], Event] = {}
         for hit in logs.hits:
-            self._events[hit.place.source, hit.place.line] = logs.exception_of(hit) or hit
+            self._events[hit.place.key] = logs.exception_of(hit) or hit
         for event in (*logs.exits, *logs.warnings, *logs.exceptions):
-            self._events[event.place.source, event.place.line] = event
+            self._events[event.place.key] = event
 
     def quoted(self, finding: Finding) -> list[Event]:
         places = ((evidence.source, evidence.line) for evidence in finding.evidence)

@@ -7,7 +7,7 @@ from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.launch import allocator
-from ncclcheck.rules.log_helpers.advice import expandable_segments_off
+from ncclcheck.rules.log_helpers.advice import EXPANDABLE_SEGMENTS_OFF
 from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, RAISED, job_exceptions, job_hits
 from ncclcheck.rules.message import message_rule, quotes
 
@@ -29,7 +29,7 @@ expandable_sleep = message_rule(
     title="The engine's sleep mode refuses expandable_segments:True",
     cause="PyTorch's out-of-memory message suggests that setting, and the engine inherits it from the trainer's "
     "environment. Its memory pool cannot work with it.",
-    fixes=[expandable_segments_off(), Fix("Or upgrade vLLM: 0.20.1 turns them off around its own pool.", "server")],
+    fixes=[EXPANDABLE_SEGMENTS_OFF, Fix("Or upgrade vLLM: 0.20.1 turns them off around its own pool.", "server")],
     example="AssertionError: Expandable segments are not compatible with memory pool.",
     near_miss="PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
     signs=(allocator.sleep_expandable_segments,),

@@ -4,7 +4,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.launch import allocator
-from ncclcheck.rules.log_helpers.advice import expandable_segments_off
+from ncclcheck.rules.log_helpers.advice import EXPANDABLE_SEGMENTS_OFF
 from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, in_a_job, raised_in
 from ncclcheck.rules.message import message_rule
 
@@ -30,7 +30,7 @@ expandable_ipc = message_rule(
     cause="With expandable_segments:True, CUDA IPC needs the pidfd_getfd system call. Containers without ptrace "
     "rights refuse it, kernels before 5.6 lack it, and older PyTorch cannot share such tensors at all.",
     fixes=[
-        expandable_segments_off(),
+        EXPANDABLE_SEGMENTS_OFF,
         Fix("Or allow ptrace, on Linux 5.6 or later.", "container", command="docker run --cap-add SYS_PTRACE ..."),
     ],
     explains=("ipc-handle-failed",),
@@ -73,7 +73,7 @@ handle_failed = message_rule(
     "receiver numbers the GPUs differently; the sender has freed it or died; the platform has no CUDA IPC, as under "
     "WSL and some virtual GPUs.",
     fixes=[
-        expandable_segments_off(),
+        EXPANDABLE_SEGMENTS_OFF,
         Fix("Run both sides in one container, with the same CUDA_VISIBLE_DEVICES.", "both"),
         Fix("Give the engine GPUs of its own, and sync by NCCL.", "both", cost="more GPUs"),
     ],

@@ -7,7 +7,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, LoggedException, Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
-from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS, expandable_segments_off
+from ncclcheck.rules.log_helpers.advice import EXPANDABLE_SEGMENTS_OFF, PINNED_VERSIONS
 from ncclcheck.rules.log_helpers.everyday import could_be_in
 from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, LOADER_CODE, job_exceptions, raised_in
 from ncclcheck.rules.message import message_rule, quotes
@@ -86,7 +86,7 @@ freed_nothing = message_rule(
     title="vLLM's sleep freed nothing, and {held} GiB stays in use",
     cause="Its memory is outside its pool, as with expandable segments or without enable_sleep_mode, or it was asleep "
     "already. A trainer on that GPU may then run out of memory.",
-    fixes=[expandable_segments_off(), Fix("Create the engine with enable_sleep_mode=True.", "server")],
+    fixes=[EXPANDABLE_SEGMENTS_OFF, Fix("Create the engine with enable_sleep_mode=True.", "server")],
     severity="warning",
     confidence="possible",
     example="INFO 05-02 10:00:00 [gpu_worker.py:98] Sleep mode freed 0.00 GiB memory, 60.10 GiB memory is still in use",

@@ -7,7 +7,7 @@ from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.launch import allocator
-from ncclcheck.rules.log_helpers.advice import expandable_segments_off
+from ncclcheck.rules.log_helpers.advice import EXPANDABLE_SEGMENTS_OFF
 from ncclcheck.rules.log_helpers.hits import in_a_job, job_hits, raised_in
 from ncclcheck.rules.message import message_rule, quotes
 
@@ -95,7 +95,7 @@ def custom_allreduce_error(facts: Facts) -> Iterator[Finding]:
     fixes, sure = [turn_off], True
     if error.startswith("invalid argument"):
         cause = "It shares buffers by CUDA IPC, which cannot export expandable segments or other virtual memory."
-        fixes.append(expandable_segments_off())
+        fixes.append(EXPANDABLE_SEGMENTS_OFF)
     elif error.startswith("peer access"):
         cause = "These GPUs have no peer access, and the engine skipped the test that would have shown it."
         retest = "Or let the engine test peer access first; in SGLang, with --enable-p2p-check."

@@ -12,6 +12,12 @@ from ncclcheck.rules.memory.oom.report import GIB, Report, arithmetic
 
 SOURCE = "PyTorch c10/cuda/CUDACachingAllocator.cpp (the message of DeviceCachingAllocator::malloc)"
 LOAD_ON_CPU = 'Load checkpoints with torch.load(..., map_location="cpu"), or with the rank\'s own device.'
+COMPACT = Fix(
+    "Turn on expandable segments for the trainer's processes only.",
+    "trainer",
+    env={"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
+    cost="if a colocated engine inherits it, it can break sleep mode, CUDA IPC and custom allreduce",
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ def oom_rule(
             if _too_little_unused(found.report):
                 cause += " PyTorch's hint about fragmentation does not apply."
             elif kind != "fragments" and much_unused(found.report):
-                fixes = [*fixes[:2], compact()]
+                fixes = [*fixes[:2], COMPACT]
             yield Finding(
                 severity="error",
                 confidence=advice.confidence,
@@ -61,15 +67,6 @@ def _too_little_unused(report: Report) -> bool:
     if report.unused is None:
         return False
     return report.unused < GIB or (report.free is not None and report.unused + report.free < report.asked)
-
-
-def compact() -> Fix:
-    return Fix(
-        "Turn on expandable segments for the trainer's processes only.",
-        "trainer",
-        env={"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
-        cost="if a colocated engine inherits it, it can break sleep mode, CUDA IPC and custom allreduce",
-    )
 
 
 def smaller_batch(terms: Terms) -> Fix:

@@ -6,7 +6,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule
-from ncclcheck.rules.log_helpers.advice import find_gpu_holder
+from ncclcheck.rules.log_helpers.advice import FIND_GPU_HOLDER
 from ncclcheck.rules.log_helpers.hits import job_hits, raised_in
 from ncclcheck.rules.log_helpers.terms import terms_for
 from ncclcheck.rules.message import message_rule, quotes
@@ -86,9 +86,9 @@ def engine_memory_taken(facts: Facts) -> Iterator[Finding]:
         fixes = [lower]
     else:
         cause += "A trainer, another engine or a leftover process holds the rest."
-        fixes = [lower, make_room, find_gpu_holder()] if terms.colocates else [find_gpu_holder(), lower, make_room]
+        fixes = [lower, make_room, FIND_GPU_HOLDER] if terms.colocates else [FIND_GPU_HOLDER, lower, make_room]
     if fitting < 0.1:
-        fixes = [find_gpu_holder(), make_room]
+        fixes = [FIND_GPU_HOLDER, make_room]
     yield _error(facts, hits, f"vLLM cannot start: {total - free:.1f} GiB of its GPU is already in use", cause, fixes)
 
 
@@ -227,7 +227,7 @@ profiling_disturbed = message_rule(
     fixes=[
         Fix("Start engines that share a GPU one after another, and only once the trainer has loaded.", "both"),
         Fix("Give the engine GPUs of its own with CUDA_VISIBLE_DEVICES.", "server"),
-        find_gpu_holder(),
+        FIND_GPU_HOLDER,
     ],
     example="AssertionError: Error in memory profiling. Initial free memory 40.1 GiB, current free memory 52.7 GiB.",
     near_miss="INFO 05-02 10:00:00 [worker.py:267] Memory profiling takes 4.1 seconds",
@@ -241,7 +241,7 @@ unbalanced = message_rule(
     title="SGLang's GPUs have unequal free memory",
     cause="One has over 10% less than another: another process holds it, often a trainer rank that loaded the model.",
     fixes=[
-        find_gpu_holder(),
+        FIND_GPU_HOLDER,
         Fix(
             "Beside a trainer, skip the check. Its variable was renamed, so set both.",
             "server",

@@ -1,7 +1,7 @@
 """GPU memory that ran out outside PyTorch's allocator, where no figures are given."""
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.log_helpers.advice import find_gpu_holder
+from ncclcheck.rules.log_helpers.advice import FIND_GPU_HOLDER
 from ncclcheck.rules.log_helpers.hits import in_a_job
 from ncclcheck.rules.message import message_rule
 
@@ -25,7 +25,7 @@ allocation_failed = message_rule(
     "means that this process's tensors and cache left no room for a library's workspace. Pinning too much host memory "
     "gives the same words.",
     fixes=[
-        find_gpu_holder(),
+        FIND_GPU_HOLDER,
         Fix(
             "Leave headroom: lower the micro-batch size, the sequence length, or vLLM's gpu_memory_utilization.", "both"
         ),
@@ -84,7 +84,7 @@ spilled = message_rule(
     title="Out of GPU memory: the quantized model does not fit in what is free",
     cause="The automatic device map counts only free memory, so an engine, or an earlier notebook cell, on the same "
     "GPU can cause this too.",
-    fixes=[find_gpu_holder(), Fix("Use a smaller model, or a larger GPU or more of them.", "trainer")],
+    fixes=[FIND_GPU_HOLDER, Fix("Use a smaller model, or a larger GPU or more of them.", "trainer")],
     example="ValueError: Some modules are dispatched on the CPU or the disk. Make sure you have enough GPU RAM",
     near_miss="Some parameters are on the meta device because they were offloaded to the cpu.",
 )

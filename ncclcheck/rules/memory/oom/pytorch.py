@@ -3,15 +3,15 @@
 from ncclcheck.model.report import Fix
 from ncclcheck.model.words import size
 from ncclcheck.rules.base import Depth
-from ncclcheck.rules.log_helpers.advice import EAGER, find_gpu_holder
+from ncclcheck.rules.log_helpers.advice import EAGER, FIND_GPU_HOLDER
 from ncclcheck.rules.log_helpers.hits import ENGINE_CODE
 from ncclcheck.rules.log_helpers.terms import Terms
 from ncclcheck.rules.memory.oom.advice import (
+    COMPACT,
     FULL,
     LOAD_ON_CPU,
     Advice,
     checkpointing,
-    compact,
     message,
     oom_rule,
     sharding,
@@ -21,6 +21,9 @@ from ncclcheck.rules.memory.oom.diagnosis import CHECKPOINT_CODE, MAIN_HOLDER, D
 from ncclcheck.rules.memory.oom.report import GIB
 
 LARGE_VOCABULARY = 152_000
+FUSED_ATTENTION = Fix(
+    'Use fused attention: attn_implementation="flash_attention_2", or "sdpa" in fp16 on a V100.', "trainer"
+)
 
 
 @oom_rule("oom-other-process", "neighbour", example=message("600.00 MiB", allocated=6, others=(73,)), near_miss=FULL)
@@ -44,7 +47,7 @@ def other_process(found: Diagnosis, terms: Terms) -> Advice:
         f"Out of GPU memory: another process holds {size(report.elsewhere)} of GPU {report.gpu or 0}",
         "The other process may be the inference server, which takes most of every GPU that it uses, a leftover of an "
         "earlier run, or someone else's job.",
-        [share, find_gpu_holder()] if terms.colocates else [apart, find_gpu_holder(), share],
+        [share, FIND_GPU_HOLDER] if terms.colocates else [apart, FIND_GPU_HOLDER, share],
     )
 
 
@@ -67,7 +70,7 @@ def all_ranks_on_one_gpu(found: Diagnosis, terms: Terms) -> Advice:
         "torch.load puts tensors back on the GPU that saved them, which is GPU 0 for all ranks."
         if loading
         else "Several other processes hold like amounts there, as ranks do that never chose their own device.",
-        [*(reversed(fixes) if loading else fixes), find_gpu_holder()],
+        [*(reversed(fixes) if loading else fixes), FIND_GPU_HOLDER],
     )
 
 
@@ -96,7 +99,7 @@ def despite_room(found: Diagnosis, terms: Terms) -> Advice:
         "Likeliest first: another process held the memory and has just let it go; the sleep-mode allocator or "
         "expandable segments failed for another reason; a virtual GPU, WSL or `ulimit -v` sets a lower limit.",
         [
-            find_gpu_holder(),
+            FIND_GPU_HOLDER,
             Fix("Try without the engine's sleep mode and without expandable_segments, or upgrade the engine.", "both"),
             Fix("Check the GPU's memory quota, the host's free RAM and `ulimit -v`.", "both"),
         ],
@@ -157,16 +160,12 @@ def fragmentation(found: Diagnosis, terms: Terms) -> Advice:
         "likely",
         "Out of GPU memory through fragmentation",
         "The cached memory would cover the request, but it is split into smaller pieces.",
-        [compact(), beside_engine, smaller_batch(terms)],
+        [COMPACT, beside_engine, smaller_batch(terms)],
     )
 
 
 def _fewer_logits(terms: Terms) -> Fix:
     return Fix(f"Avoid building all the logits at once: use {terms.small_logits}.", "trainer")
-
-
-def _fused_attention() -> Fix:
-    return Fix('Use fused attention: attn_implementation="flash_attention_2", or "sdpa" in fp16 on a V100.', "trainer")
 
 
 def _tokens(found: Diagnosis) -> str:
@@ -202,7 +201,7 @@ def attention_scores(found: Diagnosis, terms: Terms) -> Advice:
         "likely",
         f"Out of GPU memory for {size(found.report.asked)} of attention scores",
         "Unfused attention keeps batch x heads x length x length values in each layer.",
-        [_fused_attention(), smaller_batch(terms), checkpointing(terms)],
+        [FUSED_ATTENTION, smaller_batch(terms), checkpointing(terms)],
     )
 
 
@@ -214,7 +213,7 @@ def large_tensor(found: Diagnosis, terms: Terms) -> Advice:
         f"Out of GPU memory for one tensor of {size(found.report.asked)}",
         f"A tensor so large is most often the logits ({_tokens(found)}), then unfused attention's scores, then a "
         "flat buffer of parameters or optimizer state, which only sharding or offload makes smaller.",
-        [smaller_batch(terms), _fewer_logits(terms), _fused_attention()],
+        [smaller_batch(terms), _fewer_logits(terms), FUSED_ATTENTION],
     )
 
 
@@ -227,7 +226,7 @@ def gpu_full(found: Diagnosis, terms: Terms) -> Advice:
         fixes[1] = Fix(f"Lower {terms.share} if the engine stays awake, and turn on {terms.checkpointing}.", "both")
     if report.allocated is None:
         why = "The rest of the message, which says who holds the memory, is missing."
-        return Advice("possible", "Out of GPU memory", why, [*fixes[:2], find_gpu_holder()])
+        return Advice("possible", "Out of GPU memory", why, [*fixes[:2], FIND_GPU_HOLDER])
     why = "Activations, or else the weights with their gradients and optimizer state, are too large for it."
     if report.asked >= GIB and report.asked % (GIB / 2) == 0:
         why += " So round a size suggests unfused attention scores, which grow with the square of the sequence length."

@@ -54,10 +54,10 @@ def problem_evidence(library: str, problem: DriverProblem) -> Evidence:
     return Evidence(library, f"{problem.call}{about}: {problem.text}{code}")
 
 
-def on_host(node: Node, action: str, command: str | None = None, cost: str | None = None) -> Fix:
+def on_host(node: Node, action: str, command: str | None = None) -> Fix:
     """Something that only the host's administrator can do. `action` starts in lower case."""
     text = f"Ask your provider to {action}." if node.host.container else f"{upper(action)}."
-    return Fix(text, "host", command=command, cost=cost)
+    return Fix(text, "host", command=command)
 
 
 def avoid(node: Node, gpus: list[Gpu]) -> list[Fix]:

@@ -12,6 +12,7 @@ from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.sync.progress import SIGNALS
 
 SOURCE = "The progress events, process states and stacks of the collectives probe."
+READ_THE_LOG = Fix("Run probes/collectives.py alone with NCCL_DEBUG=INFO, and read the first warning.", "both")
 
 
 def first_to_fail(collectives: Collectives) -> Rank | None:
@@ -34,10 +35,6 @@ def _position(rank: Rank) -> str:
 def _seen(rank: Rank) -> Evidence:
     frames = f", in {' < '.join(rank.stack[:3])}" if rank.stack else ""
     return Evidence(rank.name, f"pid {rank.pid}, {rank.state}{frames}")
-
-
-def _read_the_log() -> Fix:
-    return Fix("Run probes/collectives.py alone with NCCL_DEBUG=INFO, and read the first warning.", "both")
 
 
 @rule("collectives-hang", source=SOURCE, depth=Depth.SYMPTOM)
@@ -67,7 +64,7 @@ def collectives_hang(facts: Facts) -> Iterator[Finding]:
         cause=f"Nothing advanced for {collectives.quiet_seconds:g} s. {blame}",
         ranks=[rank.index for rank in at_fault],
         evidence=[_seen(rank) for rank in shown[:3]],
-        fixes=[_read_the_log(), Fix("If it may only be slow, raise --timeout.", "both")],
+        fixes=[READ_THE_LOG, Fix("If it may only be slow, raise --timeout.", "both")],
         check=COLLECTIVES_CHECK,
     )
 
@@ -91,7 +88,7 @@ def collectives_failed(facts: Facts) -> Iterator[Finding]:
         cause=cause,
         ranks=[rank.index],
         evidence=evidence,
-        fixes=[_read_the_log()],
+        fixes=[READ_THE_LOG],
         check=COLLECTIVES_CHECK,
     )
 

@@ -28,6 +28,13 @@ REMEDIES: dict[OffReason, str] = {
     "test-fails": "Have P2P repaired on the host.",
     "cache": "Delete gpu_p2p_access_cache_for_*.json from vLLM's cache folder.",
 }
+CUSTOM_ALLREDUCE_OFF = Fix(
+    "With tensor parallelism, turn off vLLM's custom allreduce, which ignores NCCL's settings. "
+    "In Python, pass disable_custom_all_reduce=True.",
+    "server",
+    command=f"vllm serve ... {DISABLE_FLAG}",
+    cost="somewhat slower decoding",
+)
 
 
 def foresee(facts: Facts, vllm: CustomAllreduce, gpus: list[int], compiled: bool) -> AllreduceVerdict:
@@ -105,16 +112,6 @@ def summary(found: CustomAllreduce) -> Check:
     return Check(CUSTOM_ALLREDUCE_CHECK, "failed" if unsafe else "passed", f"{'; '.join(parts)} (inferred for {basis})")
 
 
-def turn_off() -> Fix:
-    return Fix(
-        "With tensor parallelism, turn off vLLM's custom allreduce, which ignores NCCL's settings. "
-        "In Python, pass disable_custom_all_reduce=True.",
-        "server",
-        command=f"vllm serve ... {DISABLE_FLAG}",
-        cost="somewhat slower decoding",
-    )
-
-
 def _in_state(facts: Facts, state: str) -> list[AllreduceVerdict]:
     return [each for each in verdicts_now(facts) if each.state == state]
 
@@ -141,7 +138,7 @@ def custom_allreduce_unsafe(facts: Facts) -> Iterator[Finding]:
             cause="vLLM will not notice that these GPUs cannot use each other's memory. With tensor parallelism it "
             "would hang, fail or compute wrong numbers.",
             evidence=_evidence(unsafe),
-            fixes=[turn_off()],
+            fixes=[CUSTOM_ALLREDUCE_OFF],
             check=CUSTOM_ALLREDUCE_CHECK,
         )
 

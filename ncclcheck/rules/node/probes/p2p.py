@@ -10,7 +10,7 @@ from ncclcheck.model.report import Evidence, Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.nccl import diagnostics
 from ncclcheck.rules.node.machine.common import on_host
-from ncclcheck.rules.node.probes.custom_allreduce import turn_off
+from ncclcheck.rules.node.probes.custom_allreduce import CUSTOM_ALLREDUCE_OFF
 from ncclcheck.rules.node.probes.links import gpus_numbered, link_between
 
 CONSEQUENCES = (
@@ -81,7 +81,7 @@ def p2p_broken(facts: Facts) -> Iterator[Finding]:
         cause=f"The driver says that these GPUs can write to each other, and a real copy did not arrive. {effect} "
         + _likely_reason(gpus),
         evidence=[*map(_seen, broken[:2]), *_readings(gpus)],
-        fixes=[*([] if avoided else [stopgap]), turn_off(), _repair(node, gpus, first)],
+        fixes=[*([] if avoided else [stopgap]), CUSTOM_ALLREDUCE_OFF, _repair(node, gpus, first)],
         check=P2P_CHECK,
     )
 
