@@ -96,6 +96,11 @@ class Finding(Struct, kw_only=True):
         return check == self.check or check in self.echo_checks
 
 
+def quoted_lines(findings: Iterable[Finding]) -> set[tuple[str, int | None]]:
+    """Each as a `Place.key`."""
+    return {(evidence.source, evidence.line) for finding in findings for evidence in finding.evidence}
+
+
 class Report(Struct, kw_only=True):
     schema: int = SCHEMA
     command: str

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from ncclcheck.node import files
+
 PYTHON_OPTIONS_WITH_VALUES = ("-W", "-X", "--check-hash-based-pycs")
 
 
@@ -38,8 +40,5 @@ def program_and_script(arguments: list[str]) -> str:
 
 def holds_gpu(pid: int, root: Path) -> bool:
     """Whether this namespace's process of that number has a GPU open. The driver's PID may be the host's."""
-    try:
-        descriptors = list((root / f"proc/{pid}/fd").iterdir())
-    except OSError:
-        return False
+    descriptors = files.entries(root / f"proc/{pid}/fd")
     return any(re.fullmatch(r"/dev/nvidia\d+", os.path.realpath(descriptor)) for descriptor in descriptors)

@@ -6,6 +6,7 @@ from ncclcheck.model import cluster as names
 from ncclcheck.model.cluster import Cluster
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.report import Check
+from ncclcheck.model.words import count
 from ncclcheck.rules.cluster.connections.layers import Paths, blamed, blocks_store, failed, is_blocked
 
 
@@ -45,7 +46,7 @@ def connection_checks(cluster: Cluster[Facts]) -> list[Check]:
             names.TCP_CHECK,
             closed,
             f"{closed} of {len(paths.reaches)} directions blocked",
-            f"{pairs} pair{'s' * (pairs > 1)}, both ways, on {ports}",
+            f"{count(pairs, 'pair')}, both ways, on {ports}",
         ),
         interface,
     ]
@@ -57,8 +58,8 @@ def collective_checks(cluster: Cluster[Facts]) -> list[Check]:
     if not tried:
         return [Check(names.COLLECTIVE_CHECK, "skipped", "no two nodes were connected and had torch or NCCL")]
     failures, rounds = sum(map(failed, tried)), max(pair.round for pair in tried)
-    of_all = f"of {len(cluster.pairs)} pair{'s' * (len(cluster.pairs) > 1)}"
-    passed = f"verified on {len(tried)} {of_all}, in {rounds} round{'s' * (rounds > 1)}"
+    of_all = f"of {count(len(cluster.pairs), 'pair')}"
+    passed = f"verified on {len(tried)} {of_all}, in {count(rounds, 'round')}"
     checks = [_check(names.COLLECTIVE_CHECK, failures, f"failed on {failures} {of_all}", passed)]
     if speeds := sorted(pair.gb_per_s for pair in tried if pair.gb_per_s is not None):
         via = ", ".join(sorted({name for pair in tried for name in pair.transports})) or "an unnamed transport"

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Logs
-from ncclcheck.model.report import Finding
+from ncclcheck.model.report import Finding, quoted_lines
 from ncclcheck.rules.base import Judge
 
 
@@ -21,7 +21,7 @@ def above_info(judge: Judge, facts: Facts) -> Iterable[Finding]:
 
 
 def _rests_on_info(finding: Finding, logs: Logs) -> bool:
-    lines = {(evidence.source, evidence.line) for evidence in finding.evidence}
+    lines = quoted_lines([finding])
     events: list[Event] = [*logs.hits, *logs.exits, *logs.warnings, *logs.exceptions]
-    quoted = [event for event in events if (event.place.source, event.place.line) in lines]
+    quoted = [event for event in events if event.place.key in lines]
     return bool(quoted) and all(event.is_info for event in quoted)

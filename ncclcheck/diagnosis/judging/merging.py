@@ -20,7 +20,7 @@ TRANSFER_CHECKS = (P2P_CHECK, COLLECTIVES_CHECK, SYNC_CHECK)
 
 def merge_runs(*runs: Sequence[Finding]) -> list[Finding]:
     """Of runs that may have nothing to do with each other. Among findings of one severity, the first run's lead."""
-    return _merged(runs, _unrelated)
+    return _merged(runs, across=lambda first, second: None)
 
 
 def merge_nodes(across: Sequence[Finding], own: Sequence[Finding]) -> list[Finding]:
@@ -57,10 +57,6 @@ def _merged(
 def _rule_of(finding: Finding) -> Rule:
     """A saved report may name a rule that this version lacks."""
     return all_rules().get(finding.id) or Rule(finding.id, lambda facts: (), "")
-
-
-def _unrelated(first: Case, second: Case) -> None:
-    return None
 
 
 def _on_the_same_nodes(cause: Case, effect: Case) -> Edge | None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Logs, NcclWarning
-from ncclcheck.model.report import Finding
+from ncclcheck.model.logs import Logs
+from ncclcheck.model.report import Finding, quoted_lines
 
 WENT_ON = " The process logged more work after this, so it may have got over it. But NCCL only queues its calls."
 
@@ -15,36 +15,32 @@ WENT_ON = " The process logged more work after this, so it may have got over it.
 def recovered_warnings(facts: Facts, findings: list[Finding], judge: Callable[[Facts], list[Finding]]) -> list[Finding]:
     """What such lines would show had nothing followed them, as warnings. `findings` is what the whole logs show."""
     logs = facts.logs or Logs()
-    quoted = {(evidence.source, evidence.line) for finding in findings for evidence in finding.evidence}
+    quoted = quoted_lines(findings)
     warnings = [each for each in logs.warnings if each.carried_on and not each.quoted]
-    warnings = [each for each in warnings if each.place.source not in logs.of_probes and _line(each) not in quoted]
+    warnings = [each for each in warnings if each.place.source not in logs.of_probes and each.place.key not in quoted]
     if not warnings:
         return []
     # It is a part of the catch-all rules, which `doctor --quick` does not load.
     from ncclcheck.rules.group.failures.first_failure import HARMLESS
 
-    lines = set(map(_line, warnings))
+    lines = {each.place.key for each in warnings}
     alone = Logs(
         sources=[
             replace(each, trained_past=0, finished_at=None, last_error=None, cut_traceback=None)
             for each in logs.sources
         ],
         processes=logs.processes,
-        hits=[replace(hit, work_after=0) for hit in logs.hits if (hit.place.source, hit.place.line) in lines],
+        hits=[replace(hit, work_after=0) for hit in logs.hits if hit.place.key in lines],
         warnings=[replace(each, work_after=0) for each in warnings],
         versions=logs.versions,
         gpus=logs.gpus,
     )
     known = {finding.id for finding in findings}
-    routine = {_line(each) for each in warnings if re.search(HARMLESS, each.message)}
+    routine = {each.place.key for each in warnings if re.search(HARMLESS, each.message)}
 
     def is_fatal(finding: Finding) -> bool:
-        telling = any((seen.source, seen.line) in lines - routine for seen in finding.evidence)
+        telling = not quoted_lines([finding]).isdisjoint(lines - routine)
         return finding.severity == "error" or (finding.severity == "warning" and telling)
 
     found = [each for each in judge(Facts(logs=alone, assumed=facts.assumed)) if each.id not in known]
     return [replace(each, severity="warning", cause=each.cause + WENT_ON) for each in found if is_fatal(each)]
-
-
-def _line(warning: NcclWarning) -> tuple[str, int]:
-    return warning.place.source, warning.place.line

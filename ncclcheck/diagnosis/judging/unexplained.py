@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ncclcheck.model.logs import Event, Hit, Logs, Source
-from ncclcheck.model.report import Finding
+from ncclcheck.model.report import Finding, quoted_lines
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.catalogue import all_rules
 from ncclcheck.rules.log_helpers.timeline import earlier
@@ -60,8 +60,8 @@ class _Reported:
 def _matched(logs: Logs, finding: Finding) -> list[Hit]:
     """A rule also looks for lines that only bear on its fault. One that came before the fault is another failure."""
     hits = [hit for hit in logs.found(*all_rules()[finding.id].signatures) if hit.part in (None, "message")]
-    places = {(evidence.source, evidence.line) for evidence in finding.evidence}
-    quoted = [hit for hit in hits if (hit.place.source, hit.place.line) in places]
+    places = quoted_lines([finding])
+    quoted = [hit for hit in hits if hit.place.key in places]
     kinds = {hit.signature for hit in quoted}
     return [hit for hit in hits if hit.signature in kinds or not quoted or not earlier(hit, quoted[0])]
 

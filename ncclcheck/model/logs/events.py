@@ -42,6 +42,10 @@ class Place(Struct, frozen=True):
     text: str
     """The cleaned line, or of a very long one the part that matters."""
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.source, self.line
+
 
 class Event(Struct, kw_only=True):
     """Something that a process printed. Its repeats in the same process are only counted.

@@ -11,7 +11,7 @@ from ncclcheck.logs.streams import Content, Unreadable
 from ncclcheck.logs.wrapping import rejoin
 from ncclcheck.model.bug_report import Excerpt
 from ncclcheck.model.logs import Hit, LoggedException, Logs
-from ncclcheck.model.report import Report
+from ncclcheck.model.report import Report, quoted_lines
 
 AROUND = 5
 MOST_QUOTES = 24
@@ -34,15 +34,15 @@ def original_error(report: Report) -> tuple[str | None, list[str]]:
         if rank.failure:
             return f"{rank.name} of the rehearsal", f"{rank.failure.type}: {rank.failure.message}".splitlines()
     logs = report.facts.logs or Logs()
-    quoted = {(evidence.source, evidence.line) for evidence in first.evidence}
+    quoted = quoted_lines([first])
     raised = [each for each in logs.exceptions if not each.harmless]
-    named = [each for each in raised if (each.place.source, each.place.line) in quoted]
+    named = [each for each in raised if each.place.key in quoted]
     if exception := next(iter(named or [each for each in raised if each.frames]), None):
         return f"{exception.place.source}:{exception.place.line}", _traceback(exception)
     # A rule may quote ordinary lines, such as the last before a hang.
     hits = [hit for hit in logs.hits if _is_complaint(hit)]
     for event in [*logs.warnings, *hits, *(end for end in logs.exits if end.code != 0)]:
-        if (event.place.source, event.place.line) in quoted and not event.carried_on:
+        if event.place.key in quoted and not event.carried_on:
             following = [_traceback(each)[0] for each in raised[:1] if each.place.source == event.place.source]
             return f"{event.place.source}:{event.place.line}", [event.place.text, *following]
     return None, []

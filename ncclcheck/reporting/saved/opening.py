@@ -77,19 +77,19 @@ def _search_again(logs: Logs) -> list[Hit]:
         for index in sorted(match(data) or ()):
             hit = replace(line, signature=signatures[index].name, values=extractor(index).values(data))
             hits.setdefault((hit.signature, hit.process, hit.exception, hit.part, *hit.values.items()), hit)
-    return sorted(hits.values(), key=lambda hit: (hit.place.source, hit.place.line))
+    return sorted(hits.values(), key=lambda hit: hit.place.key)
 
 
 def _kept_lines(logs: Logs) -> list[Hit]:
     """A warning or an exit that is part of an exception's message is left to that, which knows if it was harmless."""
     lines = list(logs.hits)
-    in_messages = {(hit.place.source, hit.place.line) for hit in logs.hits if hit.part == "message"}
+    in_messages = {hit.place.key for hit in logs.hits if hit.part == "message"}
     for exception in logs.exceptions:
         whole = " ".join([exception.place.text, *exception.message.splitlines()[1:]])
         lines.append(replace(_as_hit(exception, whole), part="message", exception=exception.id))
-        in_messages.add((exception.place.source, exception.place.line))
+        in_messages.add(exception.place.key)
     for event in (*logs.warnings, *logs.exits):
-        if (event.place.source, event.place.line) not in in_messages:
+        if event.place.key not in in_messages:
             lines.append(_as_hit(event, event.place.text))
     return lines
 

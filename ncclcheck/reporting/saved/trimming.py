@@ -14,10 +14,9 @@ from ncclcheck.model.logs import (
     LoggedProcess,
     Logs,
     Observed,
-    Place,
     Source,
 )
-from ncclcheck.model.report import Finding
+from ncclcheck.model.report import Finding, quoted_lines
 
 EVENTS_PER_KIND = 32
 EVENTS_PER_LIST = 512
@@ -53,8 +52,8 @@ class _Trimmer:
     def __init__(self, logs: Logs, findings: Sequence[Finding], every_rank: bool) -> None:
         self._logs = logs
         self._every_rank = every_rank
-        self._quoted = _quoted_lines(findings)
-        self._decisive = _quoted_lines(findings[:1]) if every_rank else set()
+        self._quoted = quoted_lines(findings)
+        self._decisive = quoted_lines(findings[:1]) if every_rank else set()
         self._omitted = Counter(logs.omitted)
 
     def trim(self) -> Logs:
@@ -90,13 +89,13 @@ class _Trimmer:
         return kept
 
     def _choose(self, events: list[E], kind_of: Callable[[E], str]) -> Iterator[tuple[E, _Choice]]:
-        decisive = {kind_of(event) for event in events if _line(event.place) in self._decisive}
+        decisive = {kind_of(event) for event in events if event.place.key in self._decisive}
         whole: Counter[str] = Counter()
         room = EVENTS_PER_LIST
         heard: set[tuple[str, str | None]] = set()
         for event in events:
             kind = kind_of(event)
-            if (room > 0 and whole[kind] < EVENTS_PER_KIND) or _line(event.place) in self._quoted:
+            if (room > 0 and whole[kind] < EVENTS_PER_KIND) or event.place.key in self._quoted:
                 whole[kind] += 1
                 room -= 1
                 yield event, "whole"
@@ -134,7 +133,7 @@ class _Trimmer:
         def is_decisive(group: Communicator) -> bool:
             places = [place for member in group.members for place in (member.place, *member.transports.values())]
             places += [member.last_collective.place for member in group.members if member.last_collective]
-            return any(_line(place) in self._decisive for place in places)
+            return any(place.key in self._decisive for place in places)
 
         return self._whole_groups(self._logs.communicators, lambda group: len(group.members), is_decisive, "members")
 
@@ -186,14 +185,6 @@ class _Trimmer:
         kept = sources[:PROCESSES] + [source for source in sources[PROCESSES:] if source.name in names]
         self._omitted["sources"] += len(sources) - len(kept)
         return kept
-
-
-def _line(place: Place) -> tuple[str, int | None]:
-    return place.source, place.line
-
-
-def _quoted_lines(findings: Iterable[Finding]) -> set[tuple[str, int | None]]:
-    return {(evidence.source, evidence.line) for finding in findings for evidence in finding.evidence}
 
 
 def _in_step(group: FlightGroup) -> bool:

@@ -1,10 +1,10 @@
 """Picks the lines in which a run failed, which are shared whole."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ncclcheck.model.logs import Hit, LoggedException, Logs, Place
-from ncclcheck.model.report import Finding
+from ncclcheck.model.report import Finding, quoted_lines
 from ncclcheck.reporting.sharing.diagnostics import Diagnostics
 from ncclcheck.rules.catalogue import all_rules
 
@@ -20,17 +20,17 @@ _MEMORY = re.compile(r"\b[KMG]iB\b")
 
 def failure_lines(logs: Logs, findings: Sequence[Finding]) -> Iterator[str]:
     """Evidence counts only if it is an event or an error: for a hang, a finding quotes whatever came last."""
-    quoted = _quoted(findings)
+    quoted = quoted_lines(findings)
 
     def is_quoted(place: Place | None) -> bool:
-        return place is not None and (place.source, place.line) in quoted
+        return place is not None and place.key in quoted
 
     yield from (each.place.text for each in logs.warnings if each.quoted or _FROM_NCCL.search(each.place.text))
     yield from (event.place.text for event in logs.exits)
     yield from (each.last_error.text for each in logs.sources if each.last_error and is_quoted(each.last_error))
-    sought = _quoted(each for each in findings if each.id not in all_rules() or all_rules()[each.id].signatures)
+    sought = quoted_lines(each for each in findings if each.id not in all_rules() or all_rules()[each.id].signatures)
     diagnostics = Diagnostics()
-    for hit in (hit for hit in logs.hits if (hit.place.source, hit.place.line) in sought):
+    for hit in (hit for hit in logs.hits if hit.place.key in sought):
         is_dump = len(_TEXT_SETTING.findall(hit.place.text)) > 1
         if not (is_dump or _is_joined(hit, logs) or _is_spoken(hit, diagnostics)):
             yield hit.place.text
@@ -40,15 +40,11 @@ def failure_lines(logs: Logs, findings: Sequence[Finding]) -> Iterator[str]:
 
 def failed_with(logs: Logs, findings: Sequence[Finding]) -> Iterator[LoggedException]:
     """Not one that the run got over, such as a sandbox's from the code that a model wrote."""
-    quoted = _quoted(findings)
-    named = {hit.exception for hit in logs.hits if (hit.place.source, hit.place.line) in quoted}
+    quoted = quoted_lines(findings)
+    named = {hit.exception for hit in logs.hits if hit.place.key in quoted}
     for each in logs.exceptions:
-        if each.id in named or (each.place.source, each.place.line) in quoted or (each.frames and not each.harmless):
+        if each.id in named or each.place.key in quoted or (each.frames and not each.harmless):
             yield each
-
-
-def _quoted(findings: Iterable[Finding]) -> set[tuple[str, int | None]]:
-    return {(each.source, each.line) for finding in findings for each in finding.evidence}
 
 
 def _is_spoken(hit: Hit, diagnostics: Diagnostics) -> bool:
