@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,3 +74,15 @@ class Script:
         comment = "\n".join(comments) if len(comments) <= MOST_COMMENT_LINES else ""
         text = self.raw(node) + (tail[0] if tail else "")
         return Statement(self.name, self.line(node), text, len(text), comment)
+
+
+def comments_in(text: str) -> Iterator[str]:
+    script = Script("", text, Path(), [])
+    nodes = [script.root]
+    while nodes:
+        node = nodes.pop()
+        nodes += node.children
+        if node.type == "comment":
+            # The parser reads on past the end of a `# comment in backticks`.
+            in_backticks = script.text[: node.start_byte].rstrip(" ").endswith("`")
+            yield script.raw(node).partition("`")[0] if in_backticks else script.raw(node)

@@ -215,3 +215,18 @@ def test_an_ordinary_last_line_is_never_the_original_error(last):
     original = shared({"server.log": f"{last}\n"}, hung=True)[0]
     assert original.status == "error"
     assert original.facts.bug_report.error == []
+
+
+def test_a_launchs_comments_are_left_out(tmp_path):
+    (tmp_path / "run.sh").write_text(
+        "# ask PRIVATE about `the` PRIVATE deal\n"
+        "CUDA_VISIBLE_DEVICES=0 trl vllm-serve --model m &  #PRIVATE\n"
+        "ARGS=(\n  --use_vllm # für PRIVATE\n)\n"
+        'CUDA_VISIBLE_DEVICES=0 trl grpo --model_name_or_path m "${ARGS[@]}" `# PRIVATE` \\\n'
+        "  --run_name 'try #2' --vllm_mode server # PRIVATE\n"
+    )
+    made = api.plan(tmp_path / "run.sh", hardware="2xH100")
+    safe = sharing_redactor(stand_ins=True).report(made)
+    assert "PRIVATE" in render_markdown(made)
+    assert "PRIVATE" not in render_markdown(safe) + render_json(safe)
+    assert "--run_name 'try #2' --vllm_mode server # [...]" in render_markdown(safe)

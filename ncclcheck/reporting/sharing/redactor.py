@@ -1,5 +1,6 @@
 """The Redactor for what is meant for sharing."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class SharingRedactor(Redactor):
-    """It also leaves out the lines of the user's logs that are no diagnostics, and the prompts in a launch."""
+    """It also leaves out the lines of the user's logs that are no diagnostics, and a launch's prompts and comments."""
 
     whole_logs = False
     """The user asked for the rest of the lines in an archive's logs."""
@@ -21,17 +22,23 @@ class SharingRedactor(Redactor):
     diagnostics: "Diagnostics"
 
     _prompts: Sequence[str] = ()
+    _comments: Sequence[str] = ()
 
     def text(self, text: str) -> str:
+        for comment in (each for each in self._comments if each in text):
+            text = re.sub(rf"(?m){re.escape(comment)}(?=`|\s*$)", f"# {GAP}", text)
         for prompt in self._prompts:
             text = text.replace(prompt, GAP)
         return super().text(text)
 
     def report(self, report: Report) -> Report:
+        from ncclcheck.launch.script import comments_in
         from ncclcheck.reporting.sharing.facts import diagnostics_of, for_sharing
 
         statements = report.facts.launch.statements.values() if report.facts.launch else []
         self._prompts = [prompt for statement in statements for prompt in prompts_in(statement.text)]
+        comments = {found.strip() for each in statements for found in comments_in(f"{each.comment}\n{each.text}")}
+        self._comments = sorted(comments, key=len, reverse=True)
 
         # A line that is left out may be the only one that shows what a name or a secret is.
         self.learn_report(report)
