@@ -1,6 +1,7 @@
 """Where a line was printed: by a job or a probe, in whose code, and whether the run went on."""
 
 import re
+from collections.abc import Callable
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Hit, LoggedException, Signature
@@ -46,6 +47,11 @@ def raised_in(facts: Facts, hit: Hit, code: str) -> bool:
     """Whether the hit is part of an exception with a frame that matches, written as "file:function"."""
     exception = facts.logs.exception_of(hit) if facts.logs else None
     return exception is not None and exception.passes_through(code)
+
+
+def only_in(code: str, group: str | None = None) -> Callable[[Facts, Hit], bool]:
+    """A `when` that asks for such a frame: of every match, or only of one that has the named group."""
+    return lambda facts, hit: (group is not None and group not in hit.values) or raised_in(facts, hit, code)
 
 
 def under_ray(facts: Facts) -> bool:

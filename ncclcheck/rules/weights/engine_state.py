@@ -4,7 +4,7 @@ from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Scope
 from ncclcheck.rules.log_helpers.advice import EAGER, PINNED_VERSIONS
 from ncclcheck.rules.log_helpers.everyday import not_merely_noted
-from ncclcheck.rules.log_helpers.hits import SYNC_CODE, raised_in
+from ncclcheck.rules.log_helpers.hits import SYNC_CODE, only_in
 from ncclcheck.rules.log_helpers.outcome import LAST_LINES, lines_after
 from ncclcheck.rules.message import message_rule
 
@@ -148,7 +148,7 @@ update_unanswered = message_rule(
     ],
     confidence="unknown",
     depth=Depth.ECHO,
-    when=lambda facts, hit: "vague" not in hit.values or raised_in(facts, hit, SYNC_CODE),
+    when=only_in(SYNC_CODE, group="vague"),
     example="RuntimeError: Error: Updating weights for the generation policy failed during refit.",
     near_miss="zmq.error.Again: Resource temporarily unavailable",
 )

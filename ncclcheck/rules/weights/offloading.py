@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in
 from ncclcheck.rules.message import message_rule
 
 offloaded = message_rule(
@@ -56,7 +56,7 @@ used_asleep = message_rule(
         Fix("Or train on separate GPUs, without --offload-train.", "both", cost="more GPUs"),
     ],
     confidence="possible",
-    when=lambda facts, hit: raised_in(facts, hit, r"/megatron_utils/(actor\.py:save_model|.*:connect\w*$)"),
+    when=only_in(r"/megatron_utils/(actor\.py:save_model|.*:connect\w*$)"),
     example='Traceback (most recent call last):\n  File "/slime/backends/megatron_utils/actor.py", line 9, in '
     "save_model\ntorch.AcceleratorError: CUDA error: invalid argument",
     near_miss="torch.AcceleratorError: CUDA error: invalid argument",

@@ -9,7 +9,7 @@ from ncclcheck.rules.group.server.common import NATIVE_SERVER
 from ncclcheck.rules.launch import meeting
 from ncclcheck.rules.log_helpers.declaring import traceback
 from ncclcheck.rules.log_helpers.everyday import vague_only_in
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in, raised_in
 from ncclcheck.rules.log_helpers.outcome import source_of
 from ncclcheck.rules.message import message_rule
 
@@ -29,10 +29,6 @@ READ_SERVER_LOG = Fix("Read the server's log from that moment, or pass it to ncc
 
 def _names_its_route_or_client(facts: Facts, hit: Hit) -> bool:
     return "route" in hit.values or raised_in(facts, hit, CLIENT_CODE)
-
-
-def _is_distinct_or_in_client(facts: Facts, hit: Hit) -> bool:
-    return "vague" not in hit.values or raised_in(facts, hit, CLIENT_CODE)
 
 
 def _never_answered(facts: Facts, hit: Hit) -> bool:
@@ -125,7 +121,7 @@ route_missing = message_rule(
         SAME_VERSIONS,
         Fix("A trainer that uses vLLM's own API needs its development routes.", "server", command=NATIVE_SERVER),
     ],
-    when=_is_distinct_or_in_client,
+    when=only_in(CLIENT_CODE, group="vague"),
     at_info=ACCESS_LOG,
     example='INFO:     127.0.0.1:40112 - "GET /get_world_size/ HTTP/1.1" 404 Not Found',
     near_miss='INFO:     127.0.0.1:40112 - "GET /favicon.ico HTTP/1.1" 404 Not Found',
@@ -182,7 +178,7 @@ request_refused = message_rule(
     "been added or moved between releases.",
     fixes=[SAME_VERSIONS, Fix("If they are the same, install a vLLM that this framework release supports.", "both")],
     explains=("vllm-api-changed",),
-    when=_is_distinct_or_in_client,
+    when=only_in(CLIENT_CODE, group="vague"),
     at_info=ACCESS_LOG,
     example="ValueError: Invalid update_info for NCCLWeightTransferEngine: got an unexpected keyword argument 'packed'",
     near_miss='INFO:     127.0.0.1:40112 - "POST /v1/chat/completions HTTP/1.1" 422 Unprocessable Entity',

@@ -9,7 +9,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.log_helpers.advice import EXPANDABLE_SEGMENTS_OFF, PINNED_VERSIONS
 from ncclcheck.rules.log_helpers.everyday import could_be_in
-from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, LOADER_CODE, job_exceptions, raised_in
+from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, LOADER_CODE, job_exceptions, only_in
 from ncclcheck.rules.message import message_rule, quotes
 
 saver_missing = message_rule(
@@ -139,7 +139,7 @@ resumed_twice = message_rule(
         Fix("Resume each tag once after each release; check the framework's offload settings.", "trainer"),
         PINNED_VERSIONS,
     ],
-    when=lambda facts, hit: "tag" not in hit.values or raised_in(facts, hit, ":resume_memory_occupation"),
+    when=only_in(":resume_memory_occupation", group="tag"),
     explains=("killed",),
     example="AttributeError: 'Scheduler' object has no attribute 'stashed_model_static_state'",
     near_miss="KeyError: 'weights'",

@@ -8,7 +8,7 @@ from ncclcheck.model.logs import Event, Hit, LoggedException, Signature
 from ncclcheck.model.report import Confidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.log_helpers.everyday import ended_the_run
-from ncclcheck.rules.log_helpers.hits import LOADER_CODE, ends_in, job_exceptions, job_hits, raised_in
+from ncclcheck.rules.log_helpers.hits import LOADER_CODE, ends_in, job_exceptions, job_hits, only_in
 from ncclcheck.rules.message import message_rule, quotes
 
 WRONG_SHAPE = Signature(
@@ -159,7 +159,7 @@ sharded_tensor = message_rule(
     title="A weight was handed to the engine as a DTensor shard",
     cause="FSDP2 keeps parameters as DTensors, and the engine's loader copies only from plain tensors.",
     fixes=[Fix("Call full_tensor() on each parameter, on every rank, before loading it.", "trainer"), UPGRADE],
-    when=lambda facts, hit: raised_in(facts, hit, LOADER_CODE),
+    when=only_in(LOADER_CODE),
     example='Traceback (most recent call last):\n  File "/venv/vllm/model_executor/models/llama.py", line 9, in '
     "load_weights\nRuntimeError: aten.copy_.default: got mixed torch.Tensor and DTensor, need to convert all",
     near_miss="RuntimeError: aten.mul.Tensor: got mixed torch.Tensor and DTensor, need to convert all",

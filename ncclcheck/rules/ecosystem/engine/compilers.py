@@ -8,7 +8,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.log_helpers.advice import EAGER
 from ncclcheck.rules.log_helpers.everyday import not_merely_noted
-from ncclcheck.rules.log_helpers.hits import ends_in, job_exceptions, job_hits, raised_in
+from ncclcheck.rules.log_helpers.hits import ends_in, job_exceptions, job_hits, only_in
 from ncclcheck.rules.message import message_rule, quotes
 
 PINNED_TRITON = Fix("Install the Triton that this torch pins, and the torch that the engine pins.", "both")
@@ -74,7 +74,7 @@ stale_graph = message_rule(
     ],
     confidence="possible",
     scope=Scope.GENERAL,
-    when=lambda facts, hit: "count" not in hit.values or raised_in(facts, hit, "torch_compile_cache/|/output_code"),
+    when=only_in("torch_compile_cache/|/output_code", group="count"),
     example="AssertionError: expected size 4096==2048, stride 1==1 at dim=1",
     near_miss="ValueError: too many values to unpack (expected 2)",
 )

@@ -2,7 +2,7 @@
 
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Scope
-from ncclcheck.rules.log_helpers.hits import RAISED, raised_in
+from ncclcheck.rules.log_helpers.hits import RAISED, only_in
 from ncclcheck.rules.message import message_rule
 
 token_budget = message_rule(
@@ -178,7 +178,7 @@ rope = message_rule(
     fixes=[Fix("Upgrade vLLM with the transformers that it pins, or restore rope_scaling in config.json.", "server")],
     confidence="possible",
     scope=Scope.GENERAL,
-    when=lambda facts, hit: raised_in(facts, hit, ":_get_and_verify_max_len"),
+    when=only_in(":_get_and_verify_max_len"),
     example='Traceback (most recent call last):\n  File "/venv/vllm/config.py", line 9, in _get_and_verify_max_len\n'
     "AssertionError",
     near_miss="KeyError: 'type'",

@@ -3,7 +3,7 @@
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Scope
 from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
-from ncclcheck.rules.log_helpers.hits import RAISED, raised_in
+from ncclcheck.rules.log_helpers.hits import RAISED, only_in
 from ncclcheck.rules.message import message_rule
 
 no_platform = message_rule(
@@ -32,7 +32,7 @@ no_platform = message_rule(
     ],
     confidence="possible",
     scope=Scope.GENERAL,
-    when=lambda facts, hit: "placed" not in hit.values or raised_in(facts, hit, r"/vllm/platforms/interface\.py"),
+    when=only_in(r"/vllm/platforms/interface\.py", group="placed"),
     example="RuntimeError: Failed to infer device type, please set the environment variable",
     near_miss="INFO 05-02 10:00:00 [__init__.py:243] No platform detected, vLLM is running on UnspecifiedPlatform",
 )
@@ -147,7 +147,7 @@ notebook_output = message_rule(
     fixes=[
         Fix("Upgrade vLLM, run it as a script, or log at debug level.", "server", env={"VLLM_LOGGING_LEVEL": "DEBUG"})
     ],
-    when=lambda facts, hit: raised_in(facts, hit, ":suppress_stdout"),
+    when=only_in(":suppress_stdout"),
     example='Traceback (most recent call last):\n  File "/venv/vllm/utils/system_utils.py", line 9, in suppress_stdout'
     "\nio.UnsupportedOperation: fileno",
     near_miss="io.UnsupportedOperation: fileno",

@@ -3,7 +3,7 @@
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.log_helpers.declaring import general, traceback
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in
 from ncclcheck.rules.log_helpers.outcome import is_fatal
 from ncclcheck.rules.message import message_rule
 
@@ -100,7 +100,7 @@ torch_too_old = general(
             r"Error: infer_schema\(func\): Parameter \w+ has unsupported type",
             r"^TypeError: argument of type (?P<bare>'NoneType') is not iterable",
         ],
-        when=lambda facts, hit: "bare" not in hit.values or raised_in(facts, hit, r"/modeling_utils\.py:post_init"),
+        when=only_in(r"/modeling_utils\.py:post_init", group="bare"),
         title="The installed torch is older than the engine or transformers expects",
         cause="It uses what only a later torch has: list[int] in an operator's signature, or the tensor "
         "parallel plans of transformers 4.52, which need torch 2.5.",

@@ -1,7 +1,7 @@
 """Parallel layouts and settings that Megatron refuses."""
 
 from ncclcheck.model.report import Fix
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in
 from ncclcheck.rules.message import message_rule
 
 world = message_rule(
@@ -130,7 +130,7 @@ no_groups = message_rule(
         Fix("In your own script, call initialize_model_parallel before the model is built.", "trainer"),
     ],
     confidence="possible",
-    when=lambda facts, hit: raised_in(facts, hit, r"/megatron/"),
+    when=only_in(r"/megatron/"),
     example='Traceback (most recent call last):\n  File "/venv/megatron/core/parallel_state.py", line 9, in get_group\n'
     "AssertionError: tensor model parallel group is not initialized",
     near_miss="> initialized tensor model parallel with size 2",

@@ -1,23 +1,17 @@
 """Ray's actors, and the objects that pass between them."""
 
-from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.ecosystem.ray.cluster import RAY_LOGS
 from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
 from ncclcheck.rules.log_helpers.declaring import general
 from ncclcheck.rules.log_helpers.everyday import not_recovered
-from ncclcheck.rules.log_helpers.hits import STOPPED_WAITING, raised_in, stopped_at
+from ncclcheck.rules.log_helpers.hits import STOPPED_WAITING, only_in, stopped_at
 from ncclcheck.rules.log_helpers.nccl import not_a_warning
 from ncclcheck.rules.message import message_rule
 from ncclcheck.rules.node.logs.resources import LESS_HOST_MEMORY
 
 ACTOR_LOG = Fix(f"Find the actor with `ray list actors --detail`, and give explain its log in {RAY_LOGS}.", "both")
-
-
-def _pickled_by_ray(facts: Facts, hit: Hit) -> bool:
-    return "pythons" not in hit.values or raised_in(facts, hit, r"/ray/(cloudpickle/|_\w+/serialization\.py)")
 
 
 not_picklable = message_rule(
@@ -35,7 +29,7 @@ not_picklable = message_rule(
         Fix("Create that object inside the actor, and move the import that it needs into the method.", "trainer"),
         Fix("ray.util.inspect_serializability(value) shows which member it is.", "trainer"),
     ],
-    when=_pickled_by_ray,
+    when=only_in(r"/ray/(cloudpickle/|_\w+/serialization\.py)", group="pythons"),
     example="TypeError: Could not serialize the argument <Reward object> for a task or actor main.run",
     near_miss="TypeError: cannot pickle '_thread.lock' object",
 )

@@ -4,7 +4,7 @@ from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.ecosystem.ray.cluster import RAY_LOGS
 from ncclcheck.rules.log_helpers.declaring import general
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in
 from ncclcheck.rules.message import message_rule
 
 too_large = message_rule(
@@ -118,7 +118,7 @@ worker_without_ray = message_rule(
         Fix("Delete that environment and let it be built again. NeMo-RL: NRL_FORCE_REBUILD_VENVS=true.", "both"),
         Fix("Under `uv run`, make ray a dependency of the project, with the extras that the job uses.", "both"),
     ],
-    when=lambda facts, hit: raised_in(facts, hit, r"/workers/(default|setup)_worker\.py"),
+    when=only_in(r"/workers/(default|setup)_worker\.py"),
     explains=("ray-workers-not-registered",),
     example='Traceback (most recent call last):\n  File "/venv/ray/_private/workers/default_worker.py", line 8, in '
     "<module>\nModuleNotFoundError: No module named 'ray'",

@@ -1,13 +1,11 @@
 """Calls of torch.distributed and DDP that were given the wrong tensor, group or model."""
 
-from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Scope
 from ncclcheck.rules.group.distributed.watchdog import SAME_CALLS, TRANSPORT
 from ncclcheck.rules.log_helpers.declaring import general, traceback
 from ncclcheck.rules.log_helpers.everyday import not_recovered
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in
 from ncclcheck.rules.message import message_rule
 
 C10D = "PyTorch torch/distributed/distributed_c10d.py"
@@ -97,10 +95,6 @@ shapes_incompatible = message_rule(
 )
 
 
-def _in_object_collective(facts: Facts, hit: Hit) -> bool:
-    return raised_in(facts, hit, r"distributed_c10d\.py:(?:\w*gather_object|\w+_object_list|_tensor_to_object)")
-
-
 object_garbled = message_rule(
     "collective-object-garbled",
     "A collective of Python objects received a length or bytes that make no sense.",
@@ -110,7 +104,7 @@ object_garbled = message_rule(
         r"Error: (?:Trying to create tensor with negative dimension|SymIntArrayRef expected to contain only concrete)",
         r"^(?:_pickle\.UnpicklingError|EOFError): ",
     ],
-    when=_in_object_collective,
+    when=only_in(r"distributed_c10d\.py:(?:\w*gather_object|\w+_object_list|_tensor_to_object)"),
     confidence="possible",
     title="A gather or broadcast of objects received garbage: the ranks are probably out of step",
     cause="It sends each object's length first. When that call meets another collective on a peer, or is aborted, "

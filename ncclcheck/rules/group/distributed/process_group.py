@@ -1,19 +1,13 @@
 """Mistakes in starting a distributed job and in making its groups."""
 
-from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.log_helpers.declaring import general, traceback
 from ncclcheck.rules.log_helpers.everyday import not_recovered
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in
 from ncclcheck.rules.log_helpers.outcome import is_fatal, near_the_end
 from ncclcheck.rules.message import message_rule
 
 USE_A_LAUNCHER = Fix("Start the script with torchrun, accelerate launch or deepspeed, not with plain python.", "both")
-
-
-def _in_multiprocessing(facts: Facts, hit: Hit) -> bool:
-    return raised_in(facts, hit, r"multiprocess(?:ing)?/reduction\.py")
 
 
 no_launcher = general(
@@ -122,7 +116,7 @@ not_picklable = general(
         "Something that was passed to a spawned process cannot be pickled.",
         source="Python multiprocessing/reduction.py and popen_spawn_posix.py.",
         messages=[r"Error: (?:Can't (?:pickle|get) local object|Can't pickle <function|cannot pickle ')"],
-        when=_in_multiprocessing,
+        when=only_in(r"multiprocess(?:ing)?/reduction\.py"),
         title="An object that goes to a child process cannot be pickled",
         cause="The spawn start method, which CUDA and vLLM need, pickles a worker's function and arguments. Lambdas, "
         "nested functions, locks, generators and process groups do not allow that.",

@@ -8,7 +8,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.launch import allocator
 from ncclcheck.rules.log_helpers.advice import EXPANDABLE_SEGMENTS_OFF
-from ncclcheck.rules.log_helpers.hits import in_a_job, job_hits, raised_in
+from ncclcheck.rules.log_helpers.hits import in_a_job, job_hits, only_in
 from ncclcheck.rules.message import message_rule, quotes
 
 DISABLED = Signature("custom-allreduce-disabled", r"^Custom (?:allreduce is|collectives are) disabled (?P<reason>.*)")
@@ -124,7 +124,7 @@ symmetric_memory = message_rule(
     cause="It needs every rank to number the GPUs alike, and working multicast. Under Ray each worker calls its own "
     "GPU device 0, which torch takes for a clash. This is not NCCL.",
     fixes=[Fix("Turn it off, in every worker.", "server", env={"VLLM_ALLREDUCE_USE_SYMM_MEM": "0"})],
-    when=lambda facts, hit: "driver" not in hit.values or raised_in(facts, hit, r"/vllm/.*/symm_mem\.py"),
+    when=only_in(r"/vllm/.*/symm_mem\.py", group="driver"),
     example="RuntimeError: CUDASymmetricMemoryAllocator::rendezvous: detected allocations from overlapping devices",
     near_miss="WARNING 05-02 10:00:00 [symm_mem.py:58] SymmMemCommunicator: Device capability 8.0 not supported",
 )

@@ -9,7 +9,7 @@ from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import sign
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.hits import raised_in
+from ncclcheck.rules.log_helpers.hits import only_in, raised_in
 from ncclcheck.rules.log_helpers.nccl import finding, not_a_warning
 from ncclcheck.rules.message import live_hits, message_rule, said
 
@@ -37,7 +37,7 @@ TORCH_SHM_FULL = said(
     title="/dev/shm is too small for the job's shared memory",
     cause="Loader workers and engines keep their batches and locks there, and Docker gives it only 64 MiB by default.",
     fixes=[FEWER_WORKERS, advice.LARGER_SHM, CLEAR_SHM],
-    when=lambda facts, hit: "pathless" not in hit.values or raised_in(facts, hit, KEPT_IN_SHM),
+    when=only_in(KEPT_IN_SHM, group="pathless"),
 )
 
 
@@ -91,8 +91,7 @@ def _was_starting_one(facts: Facts, hit: Hit) -> bool:
     """Python raises the same error for a socket or lock that is not ready."""
     if not re.search(FORK_REFUSED, hit.place.text):
         return not_a_warning(facts, hit)
-    error = facts.logs.exception_of(hit) if facts.logs else None
-    return error is not None and error.passes_through("popen_|subprocess.py:_execute_child")
+    return raised_in(facts, hit, "popen_|subprocess.py:_execute_child")
 
 
 threads_exhausted = message_rule(
