@@ -16,9 +16,12 @@ PLACEHOLDER = re.compile(r"\{(\w+)(?:\|([^}]*))?\}")
 
 
 def live_hits(facts: Facts, *signatures: Signature) -> list[Hit]:
-    """The hits that can be signs of a failure: not quoted code, and not something that the process got over."""
-    logs = facts.logs
-    return [hit for hit in logs.found(*signatures) if not logs.harmless(hit)] if logs else []
+    return facts.logs.live(*signatures) if facts.logs else []
+
+
+def reported(facts: Facts, *signatures: Signature) -> list[Hit]:
+    """The hits of a warning or of a report on the machine, which holds whether or not the run went on."""
+    return [hit for hit in facts.logs.found(*signatures) if hit.part != "code"] if facts.logs else []
 
 
 def without_numbers(text: str) -> str:
@@ -34,6 +37,30 @@ def quotes(events: Sequence[Event]) -> list[Evidence]:
         if len(distinct) == MOST_QUOTES:
             break
     return list(distinct.values())
+
+
+def finding(
+    facts: Facts,
+    events: Sequence[Event],
+    confidence: Confidence,
+    title: str,
+    cause: str,
+    fixes: Sequence[Fix],
+    severity: Severity = "error",
+    ranks: list[int] | None = None,
+) -> Finding:
+    """A finding that quotes these events. Unless `ranks` is given, those that printed an error are at fault."""
+    if ranks is None:
+        ranks = facts.logs.ranks(events) if facts.logs and severity == "error" else []
+    return Finding(
+        severity=severity,
+        confidence=confidence,
+        title=title,
+        cause=cause,
+        ranks=ranks,
+        evidence=quotes(events),
+        fixes=list(fixes),
+    )
 
 
 def said(
@@ -56,11 +83,9 @@ def said(
     signatures = tuple(Signature(f"{name}/{number}", pattern) for number, pattern in enumerate(messages))
 
     def judge(facts: Facts) -> Iterator[Finding]:
-        if not facts.logs:
-            return
         # A warning or a note is about something that the process survives.
-        hits = live_hits(facts, *signatures) if severity == "error" else facts.logs.found(*signatures)
-        hits = [hit for hit in hits if hit.part != "code" and (when is None or when(facts, hit))]
+        hits = live_hits(facts, *signatures) if severity == "error" else reported(facts, *signatures)
+        hits = [hit for hit in hits if when is None or when(facts, hit)]
         if not hits:
             return
 
@@ -70,15 +95,8 @@ def said(
         def filled(text: str) -> str:
             return PLACEHOLDER.sub(lambda group: value(group[1]) or ("?" if group[2] is None else group[2]), text)
 
-        yield Finding(
-            severity=severity,
-            confidence=confidence,
-            title=filled(title),
-            cause=filled(cause),
-            ranks=facts.logs.ranks(hits) if severity == "error" and blames else [],
-            evidence=quotes(hits),
-            fixes=[replace(fix, text=filled(fix.text)) for fix in fixes],
-        )
+        worded = [replace(fix, text=filled(fix.text)) for fix in fixes]
+        yield finding(facts, hits, confidence, filled(title), filled(cause), worded, severity, None if blames else [])
 
     return Sign(judge, signatures)
 

@@ -101,7 +101,7 @@ def missing_ranks(facts: Facts, logs: Logs) -> tuple[list[Member], list[int]]:
 
 def _unformed(facts: Facts) -> Iterator[Standstill]:
     logs = users_logs(facts)
-    if not logs or not in_trouble(facts) or not all(map(logs.harmless, logs.found(NCCL_ERROR))):
+    if not logs or not in_trouble(facts) or logs.live(NCCL_ERROR):
         return
     waiting, missing = missing_ranks(facts, logs)
     if missing:

@@ -30,7 +30,7 @@ def in_trouble(facts: Facts) -> bool:
 
 def reports_failure(facts: Facts, *signatures: Signature) -> bool:
     logs = facts.logs or Logs()
-    return any(not hit.is_info and not logs.harmless(hit) for hit in logs.found(*signatures))
+    return any(not hit.is_info for hit in logs.live(*signatures))
 
 
 def version_of(facts: Facts, name: str) -> str | None:

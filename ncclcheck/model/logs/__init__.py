@@ -87,6 +87,10 @@ class Logs(Struct, kw_only=True, dict=True):
         names = {signature.name for signature in signatures}
         return [self.hits[index] for index in sorted(index for name in names for index in self._hits.get(name, ()))]
 
+    def live(self, *signatures: Signature) -> list[Hit]:
+        """The hits that can be signs of a failure: not quoted code, and not something that the process got over."""
+        return [hit for hit in self.found(*signatures) if not self.harmless(hit)]
+
     def process(self, item: Event | Member | str) -> LoggedProcess:
         """Who printed an event, who a member is, or the process with a key."""
         key = item if isinstance(item, str) else item.process

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 
 from ncclcheck.diagnosis.view.trouble import NCCL_ERROR, TIMED_OUT, in_trouble, reports_failure
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Communicator, Event, Hit, Logs, Signature
-from ncclcheck.model.report import Confidence, Finding, Fix, Severity
+from ncclcheck.model.logs import Communicator, Hit, Logs
 from ncclcheck.rules.log_helpers.outcome import something_failed
-from ncclcheck.rules.message import quotes
 
 DIAG = r"NCCL DIAG \[INFO\] +"
 """How a line of NCCL's diagnostics starts if its check did not pass."""
@@ -21,11 +19,6 @@ def cuda_says(errors: str) -> str:
         r"|CUDA(?:Runtime|Driver)Error|(?i:cuda runtime error)|[Ff]ailed to initialize CUDA:"
     )
     return rf"(?:{reporters}).{{0,160}}?(?:{errors})"
-
-
-def reported(facts: Facts, *signatures: Signature) -> list[Hit]:
-    """The hits of a report on the machine, which holds whether or not the run went on."""
-    return [hit for hit in facts.logs.found(*signatures) if hit.part != "code"] if facts.logs else []
 
 
 def run_failed(facts: Facts) -> bool:
@@ -70,24 +63,3 @@ def passed_on_one_node(facts: Facts, hits: Sequence[Hit]) -> bool:
         bool(logs.communicators) and all(group.nodes == 1 for group in logs.communicators)
     )
     return is_known and not any(spans_nodes(logs, group) for group in logs.communicators) and not in_trouble(facts)
-
-
-def finding(
-    facts: Facts,
-    events: Sequence[Event],
-    confidence: Confidence,
-    title: str,
-    cause: str,
-    fixes: Sequence[Fix],
-    severity: Severity = "error",
-) -> Finding:
-    """A finding that quotes these events."""
-    return Finding(
-        severity=severity,
-        confidence=confidence,
-        title=title,
-        cause=cause,
-        ranks=facts.logs.ranks(events) if facts.logs and severity == "error" else [],
-        evidence=quotes(events),
-        fixes=list(fixes),
-    )

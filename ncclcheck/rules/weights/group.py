@@ -10,7 +10,7 @@ from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.server import joining
 from ncclcheck.rules.log_helpers.advice import NCCL_DEBUG
 from ncclcheck.rules.log_helpers.hits import ends_in, in_a_job, job_exceptions, job_hits
-from ncclcheck.rules.message import message_rule, quotes, said
+from ncclcheck.rules.message import finding, message_rule, quotes, said
 from ncclcheck.rules.weights.server import READ_SERVER_LOG, SAME_VERSIONS
 
 DEFAULT_GROUP_PORT = 51216
@@ -179,14 +179,8 @@ def communicator_device(facts: Facts) -> Iterator[Finding]:
     else:
         cause = 'The model is on another GPU than the communicator, or spread over several by device_map="auto".'
         fixes = [Fix("Drop device_map, so that each process keeps its model on one GPU.", "trainer"), own_device, move]
-    yield Finding(
-        severity="error",
-        confidence="likely",
-        title=f"The weight-sync communicator is on {made}, and a tensor on {used}",
-        cause=cause,
-        evidence=quotes([*hits, *warm_ups]),
-        fixes=fixes,
-    )
+    title = f"The weight-sync communicator is on {made}, and a tensor on {used}"
+    yield finding(facts, [*hits, *warm_ups], "likely", title, cause, fixes, ranks=[])
 
 
 @rule(
@@ -201,7 +195,7 @@ def communicator_device(facts: Facts) -> Iterator[Finding]:
 def sglang_group_failed(facts: Facts) -> Iterator[Finding]:
     """SGLang could not join the trainer's group."""
     hits = job_hits(facts, SGLANG_FAILED)
-    if not hits or not facts.logs:
+    if not hits:
         return
     title = "SGLang could not join the weight-sync group"
     if in_nccl := [hit for hit in hits if "nccl" in hit.values]:
@@ -220,15 +214,7 @@ def sglang_group_failed(facts: Facts) -> Iterator[Finding]:
         )
         address = "Give a master_address that the server can reach, and a world_size of all its workers plus one."
         fixes = [Fix("Restart the server, or use another group_name.", "server"), Fix(address, "trainer")]
-    yield Finding(
-        severity="error",
-        confidence="possible",
-        title=title,
-        cause=cause,
-        ranks=facts.logs.ranks(hits),
-        evidence=quotes(hits),
-        fixes=fixes,
-    )
+    yield finding(facts, hits, "possible", title, cause, fixes)
 
 
 no_nvlink = message_rule(

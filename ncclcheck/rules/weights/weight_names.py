@@ -8,7 +8,7 @@ from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Confidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.log_helpers.hits import LOADER_CODE, SYNC_CODE, job_hits, raised_in
-from ncclcheck.rules.message import message_rule, quotes
+from ncclcheck.rules.message import finding, message_rule
 from ncclcheck.rules.weights.weights import UPGRADE
 
 UNKNOWN_NAME = Signature(
@@ -90,14 +90,8 @@ def weight_name_unknown(facts: Facts) -> Iterator[Finding]:
                 confidence = "possible"
                 cause += " If it failed at start-up instead, this engine's loader cannot read that checkpoint."
             break
-    yield Finding(
-        severity="error",
-        confidence=confidence,
-        title=f"The engine's model has no parameter named {name}",
-        cause=cause,
-        evidence=quotes(hits),
-        fixes=fixes,
-    )
+    title = f"The engine's model has no parameter named {name}"
+    yield finding(facts, hits, confidence, title, cause, fixes, ranks=[])
 
 
 megatron_names = message_rule(

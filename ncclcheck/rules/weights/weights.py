@@ -9,7 +9,7 @@ from ncclcheck.model.report import Confidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.log_helpers.everyday import ended_the_run
 from ncclcheck.rules.log_helpers.hits import LOADER_CODE, ends_in, job_exceptions, job_hits, only_in
-from ncclcheck.rules.message import message_rule, quotes
+from ncclcheck.rules.message import finding, message_rule
 
 WRONG_SHAPE = Signature(
     "weight-shape", r"Attempted to load weight \(?torch\.Size\((?P<sent>\[[\d, ]*\])\)\)? into param"
@@ -97,14 +97,8 @@ def weight_shape_mismatch(facts: Facts) -> Iterator[Finding]:
     if not events:
         return
     confidence, cause, fixes = _why_shapes_differ(hits, in_loader)
-    yield Finding(
-        severity="error",
-        confidence=confidence,
-        title="A weight's shape does not match the engine's parameter",
-        cause=cause,
-        evidence=quotes(events),
-        fixes=fixes,
-    )
+    title = "A weight's shape does not match the engine's parameter"
+    yield finding(facts, events, confidence, title, cause, fixes, ranks=[])
 
 
 wrong_dtype = message_rule(

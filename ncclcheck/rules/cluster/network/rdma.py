@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from ncclcheck.diagnosis.view.trouble import TROUBLE, in_trouble
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Signature
-from ncclcheck.model.report import Finding, Fix, Severity
+from ncclcheck.model.report import Confidence, Finding, Fix, Severity
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.group.nccl.diagnostics import IOMMU_SUSPECT, PORT_INACTIVE, TOPOLOGY_INCOMPATIBLE
-from ncclcheck.rules.log_helpers.nccl import finding, not_info, not_passed_over, passed_on_one_node
+from ncclcheck.rules.log_helpers.nccl import not_info, not_passed_over, passed_on_one_node
 from ncclcheck.rules.log_helpers.timeline import NEEDS_PEERS
-from ncclcheck.rules.message import live_hits, message_rule
+from ncclcheck.rules.message import finding, live_hits, message_rule
 
 COMPLETION = Signature(
     "ib-completion", r"Got completion (?:from peer \S+ )?with (?:error |status=(?:\w+\()?)(?P<status>\d{1,3})\b"
@@ -108,11 +108,8 @@ def rdma_transfer_failed(facts: Facts) -> Iterator[Finding]:
         title = f"An InfiniBand or RoCE transfer failed with status {status}"
         cause = "Likeliest first: the peer failed or closed its end; GPUDirect RDMA is blocked; a link is faulty."
         fixes = [peer, NO_GPU_DIRECT, advice.RDMA_OFF]
-    result = finding(
-        facts, by_status[status], "unknown" if _a_process_raised(facts) else "possible", title, cause, fixes
-    )
-    result.ranks = []
-    yield result
+    confidence: Confidence = "unknown" if _a_process_raised(facts) else "possible"
+    yield finding(facts, by_status[status], confidence, title, cause, fixes, ranks=[])
 
 
 @rule(

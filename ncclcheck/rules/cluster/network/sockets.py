@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from ncclcheck.diagnosis.view.trouble import TROUBLE, in_trouble, users_logs
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, Logs, Signature
-from ncclcheck.model.report import Finding, Fix, quote
+from ncclcheck.model.report import Confidence, Finding, Fix, quote
 from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import finding, hosts, not_info, run_failed
-from ncclcheck.rules.message import live_hits, message_rule, said
+from ncclcheck.rules.log_helpers.nccl import hosts, not_info, run_failed
+from ncclcheck.rules.message import finding, live_hits, message_rule, said
 
 CONNECT_FAILED = Signature(
     "nccl-connect-failed",
@@ -54,9 +54,9 @@ def local_interface_between_nodes(facts: Facts) -> Iterator[Finding]:
     if local and (refusals or (in_trouble(facts) and not formed)):
         title = f"NCCL chose the interface {local[0].value.partition(':')[0]}, which other nodes cannot reach"
         cause = "Each rank tells its peers that address, and on another node it leads nowhere or back to that node."
-        result = finding(facts, refusals, "likely" if refusals else "possible", title, cause, [advice.NAME_INTERFACE])
+        confidence: Confidence = "likely" if refusals else "possible"
+        result = finding(facts, refusals, confidence, title, cause, [advice.NAME_INTERFACE], ranks=[])
         result.evidence.insert(0, quote(local[0].place))
-        result.ranks = []
         yield result
 
 
@@ -75,9 +75,8 @@ def nccl_peer_unreachable(facts: Facts) -> Iterator[Finding]:
             "reach, or a firewall drops the traffic."
         )
         title = f"NCCL cannot reach {hits[0].values.get('address', 'a peer')} over the network"
-        result = finding(facts, hits, "likely", title, cause, [advice.NAME_INTERFACE, OPEN_PORTS, advice.LOOPBACK])
-        result.ranks = []
-        yield result
+        fixes = [advice.NAME_INTERFACE, OPEN_PORTS, advice.LOOPBACK]
+        yield finding(facts, hits, "likely", title, cause, fixes, ranks=[])
 
 
 @rule(
@@ -100,9 +99,7 @@ def nccl_connect_refused(facts: Facts) -> Iterator[Finding]:
             cause = f"That address is loopback, link-local or Docker's bridge, and no use between nodes. {cause}"
         peer = Fix("Explain the other ranks' logs together with this one: look for an earlier error.", "both")
         title = f"NCCL could not connect to {hits[0].values.get('address', 'a peer')}"
-        result = finding(facts, hits, "unknown", title, cause, [advice.NAME_INTERFACE, peer, OPEN_PORTS])
-        result.ranks = []
-        yield result
+        yield finding(facts, hits, "unknown", title, cause, [advice.NAME_INTERFACE, peer, OPEN_PORTS], ranks=[])
 
 
 stray_connection = message_rule(

@@ -18,7 +18,7 @@ from ncclcheck.rules.log_helpers.hits import (
     job_exceptions,
     job_hits,
 )
-from ncclcheck.rules.message import message_rule, quotes
+from ncclcheck.rules.message import finding, message_rule
 
 ENGINE_CLASS = (
     r"(\w*EngineArgs|ServerArgs|LLM|\w*LLMEngine|AsyncLLM|SamplingParams|StatelessProcessGroup|PyNcclCommunicator"
@@ -102,14 +102,7 @@ def vllm_api_changed(facts: Facts) -> Iterator[Finding]:
     else:
         title = f"The framework was written for another version than {installed}"
         cause = f"It uses a name or an argument that this {engine} does not have. Those change in most releases."
-    yield Finding(
-        severity="error",
-        confidence="likely",
-        title=title,
-        cause=cause,
-        evidence=quotes([*events, *facts.logs.found(DECLARED)]),
-        fixes=fixes,
-    )
+    yield finding(facts, [*events, *facts.logs.found(DECLARED)], "likely", title, cause, fixes, ranks=[])
 
 
 engine_missing = message_rule(

@@ -244,8 +244,8 @@ def watchdog_timeout(logs: Logs) -> Iterator[Finding]:
 
     It names the rank that is behind in its sequence numbers, is in another call, or is absent from the timeout.
     """
-    timeouts = [hit for hit in logs.found(TIMEOUT) if not logs.harmless(hit)]
-    statuses = [hit for hit in logs.found(STATUS) if not logs.harmless(hit)]
+    timeouts = logs.live(TIMEOUT)
+    statuses = logs.live(STATUS)
     if not timeouts and not any(re.search(r"Timeout at|due to a collective timeout", h.place.text) for h in statuses):
         return
     readings = (read(logs, timeouts, statuses) for read in (_behind, _in_other_calls, _still_preparing, _absent))

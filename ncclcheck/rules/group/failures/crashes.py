@@ -77,7 +77,7 @@ def _finding(
 
 def _said_segfaults(logs: Logs) -> list[Exit]:
     """A bare status counts only where no launcher says which process ended first."""
-    hits = [] if logs.exits else [hit for hit in logs.found(SAID_SEGFAULT) if not logs.harmless(hit)]
+    hits = [] if logs.exits else logs.live(SAID_SEGFAULT)
     return [Exit(place=hit.place, process=hit.process, reporter="shell", signal="SIGSEGV") for hit in hits]
 
 

@@ -140,13 +140,13 @@ def _first_failure(logs: Logs) -> tuple[str, Event] | None:
     """The id of the rule that reports it, and the event."""
     exceptions = suspects(logs)
     from_nccl: list[Event] = [each for each in exceptions if _is_from_nccl(each)]
-    from_nccl += [hit for hit in logs.found(TEST_FAILURE) if not logs.harmless(hit)]
+    from_nccl += logs.live(TEST_FAILURE)
     plain = [each for each in exceptions if not _is_from_nccl(each)]
     if plain := _from_first_lasting(logs, plain) or ([] if from_nccl else plain):
         exception = _first_plain(logs, plain)
         if not from_nccl or not follows(logs, exception, _earliest(from_nccl)):
             return "cuda-error" if re.search(CUDA_ERROR, exception.summary) else "first-exception", exception
-    if seen := [hit for hit in logs.found(WATCHDOG_SAW) if not logs.harmless(hit)]:
+    if seen := logs.live(WATCHDOG_SAW):
         return "cuda-error", _earliest(seen)
     warnings = _warnings(logs)
     if warnings := _from_first_lasting(logs, warnings) or ([] if from_nccl else warnings):

@@ -67,8 +67,8 @@ def killed(logs: Logs) -> Iterator[Finding]:
     """The first process to end got SIGKILL, which is usually the kernel's OOM killer."""
     ends = first_ends(logs, "SIGKILL")
     # A launcher's own report of an end says which process was first, and a bare status does not.
-    hits = logs.found(WORKER_KILLED) if logs.exits else logs.found(WORKER_KILLED, SAID_KILLED)
-    events: list[Event] = [*ends, *(hit for hit in hits if not logs.harmless(hit))]
+    hits = logs.live(WORKER_KILLED) if logs.exits else logs.live(WORKER_KILLED, SAID_KILLED)
+    events: list[Event] = [*ends, *hits]
     if events:
         confirm = "grep oom_kill /sys/fs/cgroup/memory.events; dmesg -T | grep -i 'killed process'"
         yield Finding(
@@ -100,8 +100,7 @@ def killed(logs: Logs) -> Iterator[Finding]:
 @on_logs
 def hangup(logs: Logs) -> Iterator[Finding]:
     """The job got SIGHUP, as when its terminal or SSH session closes."""
-    workers = [hit for hit in logs.found(WORKER_HUNG_UP) if not logs.harmless(hit)]
-    ends: list[Event] = [*first_ends(logs, "SIGHUP"), *workers]
+    ends: list[Event] = [*first_ends(logs, "SIGHUP"), *logs.live(WORKER_HUNG_UP)]
     if ends:
         yield Finding(
             severity="error",

@@ -11,8 +11,8 @@ from ncclcheck.model.versions import within
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.group.nccl.sites import STICKY, Site, failures, from_driver_api, says
-from ncclcheck.rules.log_helpers.nccl import finding, not_info, run_failed
-from ncclcheck.rules.message import live_hits
+from ncclcheck.rules.log_helpers.nccl import not_info, run_failed
+from ncclcheck.rules.message import finding, live_hits
 
 NO_MEMORY = "out of memory"
 NO_PEER_ACCESS = ("peer access is not supported", "peer mapping resources exhausted")

@@ -15,8 +15,8 @@ from ncclcheck.rules.base import Sign, sign
 from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.group.nccl.disagreement import OTHER_SETTINGS_DIAGNOSED
 from ncclcheck.rules.group.nccl.suggesting import HAS_RUN
-from ncclcheck.rules.log_helpers.nccl import DIAG, finding, reported
-from ncclcheck.rules.message import message_rule, said
+from ncclcheck.rules.log_helpers.nccl import DIAG
+from ncclcheck.rules.message import finding, message_rule, reported, said
 
 SOURCE = "NCCL src/diagnostics, src/ras/diagnostics_*.cc, and the strings of libnccl 2.32.7"
 SAMPLE = "n1:77 NCCL DIAG [INFO] "
@@ -77,9 +77,7 @@ def p2p_failed(facts: Facts) -> Iterator[Finding]:
     reason, repair = next(each[1:] for each in P2P_REASONS if re.search(each[0], seen))
     cause = f"NCCL uses these paths all the same, and then hangs or loses data. {reason}"
     fixes = [advice.P2P_OFF, repair, advice.DOCTOR]
-    result = finding(facts, counts[:1] + failed, "proven" if failed else "likely", title, cause, fixes)
-    result.ranks = []
-    yield result
+    yield finding(facts, counts[:1] + failed, "proven" if failed else "likely", title, cause, fixes, ranks=[])
 
 
 TOPOLOGY_INCOMPATIBLE = said(

@@ -14,8 +14,8 @@ from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.group.nccl.groups import SYNC_CALL, is_weight_sync
 from ncclcheck.rules.group.nccl.sites import failures, from_driver_api, says
 from ncclcheck.rules.group.sync.meaning import meaning
-from ncclcheck.rules.log_helpers.nccl import DIAG, finding, reported
-from ncclcheck.rules.message import MOST_QUOTES, live_hits, said
+from ncclcheck.rules.log_helpers.nccl import DIAG
+from ncclcheck.rules.message import MOST_QUOTES, finding, live_hits, reported, said
 
 VERSIONS_REFUSED = Signature(
     "nccl-versions-refused",
@@ -132,10 +132,9 @@ def cumem_suspected(facts: Facts) -> Iterator[Finding]:
         title = "NCCL_CUMEM_ENABLE may differ between the trainer and the server"
         reason += " The log does not prove it: next likeliest is a machine on which CUDA IPC does not work."
     result = finding(
-        facts, refusals + vague, "likely" if is_sure else "possible", title, f"{CUMEM_CAUSE} {reason}", fixes
+        facts, refusals + vague, "likely" if is_sure else "possible", title, f"{CUMEM_CAUSE} {reason}", fixes, ranks=[]
     )
     result.evidence += [quote(seen.place) for seen in [logs.version("vllm")] if seen and old_vllm]
-    result.ranks = []
     yield result
 
 

@@ -7,8 +7,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Communicator, Logs, Signature
 from ncclcheck.model.report import Finding, Fix, quote
 from ncclcheck.rules.base import rule, sign
-from ncclcheck.rules.log_helpers.nccl import finding
-from ncclcheck.rules.message import live_hits, said
+from ncclcheck.rules.message import finding, live_hits, said
 
 SYNC_CALL = Signature(
     "weight-sync-call",
@@ -94,9 +93,7 @@ def gpu_used_twice(facts: Facts) -> Iterator[Finding]:
         cause = "NCCL refuses two ranks of one group on the same GPU, and takes MIG instances of one card for the same."
         fixes = [Fix("Use whole GPUs instead of MIG instances.", "host"), colocate]
     who = f"Ranks {ranks[0]} and {ranks[1]}" if ranks else "Two ranks"
-    result = finding(facts, hits, "proven", f"{who} of one group are on the same GPU", cause, fixes)
-    result.ranks = ranks
-    yield result
+    yield finding(facts, hits, "proven", f"{who} of one group are on the same GPU", cause, fixes, ranks=ranks)
 
 
 CHECKED_IN_TWICE = said(

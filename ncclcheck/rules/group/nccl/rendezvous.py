@@ -10,8 +10,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule, sign
 from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.log_helpers.hits import raised_in
-from ncclcheck.rules.log_helpers.nccl import finding
-from ncclcheck.rules.message import live_hits, message_rule, quotes
+from ncclcheck.rules.message import finding, live_hits, message_rule, quotes
 
 ADDRESS_IN_USE = Signature(
     "address-in-use",
@@ -153,9 +152,8 @@ def gloo_cannot_connect(facts: Facts) -> Iterator[Finding]:
     sure = bool(signs) or any(re.search("no error|ss_family", hit.place.text) for hit in hits)
     title = "Gloo's ranks cannot reach each other's addresses"
     fixes = [advice.NAME_INTERFACE, advice.LOOPBACK]
-    result = finding(facts, hits, "likely" if sure else "possible", title, cause, fixes)
+    result = finding(facts, hits, "likely" if sure else "possible", title, cause, fixes, ranks=[])
     result.evidence += quotes(signs)[:1]
-    result.ranks = []
     yield result
 
 

@@ -8,7 +8,7 @@ from ncclcheck.model.logs import Hit, Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import finding, reported
+from ncclcheck.rules.message import finding, reported
 
 # Under 20 s is not matched. Eight H100s take about 3 s.
 INIT_TIMINGS = Signature(

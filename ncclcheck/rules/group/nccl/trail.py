@@ -12,8 +12,7 @@ from ncclcheck.rules.cluster.network.rdma import CHOOSE_PORTS
 from ncclcheck.rules.cluster.network.sockets import OPEN_PORTS
 from ncclcheck.rules.group.failures.first_failure import CONSEQUENCE, HARMLESS
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import finding
-from ncclcheck.rules.message import live_hits
+from ncclcheck.rules.message import finding, live_hits
 
 # 2 is ncclSystemError. An abort or a peer's end returns other codes.
 SYSTEM_ERROR = Signature(
@@ -53,6 +52,4 @@ def nccl_transport_failed(facts: Facts) -> Iterator[Finding]:
         return
     name, usual, fixes = LAYERS[hits[0].values["layer"]]
     cause = f"No line here gives the reason. The usual ones are {usual}."
-    result = finding(facts, hits, "unknown", f"A system call failed in NCCL's {name} transport", cause, fixes)
-    result.ranks = []
-    yield result
+    yield finding(facts, hits, "unknown", f"A system call failed in NCCL's {name} transport", cause, fixes, ranks=[])

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Hit, Signature
+from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.log_helpers.advice import FIND_GPU_HOLDER
 from ncclcheck.rules.log_helpers.hits import job_hits, raised_in
 from ncclcheck.rules.log_helpers.terms import terms_for
-from ncclcheck.rules.message import message_rule, quotes
+from ncclcheck.rules.message import finding, message_rule
 
 NUMBER = r"\d{1,9}(?:\.\d{1,20})?"
 TOO_LITTLE_FREE = Signature(
@@ -48,13 +48,6 @@ CONTEXT_GIB = 3
 """Up to this much is missing from a GPU that only the engine's own CUDA context and NCCL buffers occupy."""
 
 
-def _error(facts: Facts, hits: list[Hit], title: str, cause: str, fixes: list[Fix]) -> Finding:
-    ranks = facts.logs.ranks(hits) if facts.logs else []
-    return Finding(
-        severity="error", confidence="likely", title=title, cause=cause, ranks=ranks, evidence=quotes(hits), fixes=fixes
-    )
-
-
 @rule(
     "engine-memory-taken",
     source="vLLM v1/worker/utils.py (request_memory)",
@@ -89,7 +82,8 @@ def engine_memory_taken(facts: Facts) -> Iterator[Finding]:
         fixes = [lower, make_room, FIND_GPU_HOLDER] if terms.colocates else [FIND_GPU_HOLDER, lower, make_room]
     if fitting < 0.1:
         fixes = [FIND_GPU_HOLDER, make_room]
-    yield _error(facts, hits, f"vLLM cannot start: {total - free:.1f} GiB of its GPU is already in use", cause, fixes)
+    title = f"vLLM cannot start: {total - free:.1f} GiB of its GPU is already in use"
+    yield finding(facts, hits, "likely", title, cause, fixes)
 
 
 @rule(
@@ -119,7 +113,7 @@ def no_kv_cache(facts: Facts) -> Iterator[Finding]:
             f"Shrink the working memory: lower max_num_batched_tokens, max_num_seqs or {terms.model_length}.", "server"
         ),
     ]
-    yield _error(facts, hits + deficits, "The engine has no memory left for a KV cache", cause, fixes)
+    yield finding(facts, hits + deficits, "likely", "The engine has no memory left for a KV cache", cause, fixes)
 
 
 def _tokens_that_fit(values: dict[str, str]) -> int | None:
@@ -147,9 +141,10 @@ def kv_cache_too_small(facts: Facts) -> Iterator[Finding]:
     length = int(values["length"])
     fits = _tokens_that_fit(values)
     room, limit = ("", "") if fits is None else (f"It has room for about {fits:,}. ", f", at most {fits}")
-    yield _error(
+    yield finding(
         facts,
         hits,
+        "likely",
         f"vLLM's KV cache cannot hold one sequence of {length:,} tokens",
         f"{room}Unless it is set, max_model_len is the model's whole context.",
         [
@@ -185,12 +180,14 @@ def wake_up_oom(facts: Facts) -> Iterator[Finding]:
     if facts.logs and any(error.passes_through(starting) for error in facts.logs.exceptions):
         cause = "Its sleep-mode pool could not get the memory for the weights or the KV cache."
         split = Fix(f"Spread the weights: raise {terms.tensor_parallel}.", "server")
-        yield _error(facts, hits, "The engine ran out of GPU memory while starting", cause, [lower, split, offload])
+        title = "The engine ran out of GPU memory while starting"
+        yield finding(facts, hits, "likely", title, cause, [lower, split, offload])
         return
     waking = any(raised_in(facts, hit, r":(wake_up|resume)") for hit in hits)
-    yield _error(
+    yield finding(
         facts,
         hits,
+        "likely",
         "The engine ran out of GPU memory on waking" if waking else "Out of GPU memory in the sleep-mode allocator",
         "It takes its whole share back with an allocator of its own, which cannot use what the trainer holds or what "
         "PyTorch still caches. The trainer grows at its first step, so the first wake-up can pass and the next fail.",

@@ -11,8 +11,8 @@ from ncclcheck.model.versions import within
 from ncclcheck.model.words import listing
 from ncclcheck.rules.base import rule, sign
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import cuda_says, finding, not_info
-from ncclcheck.rules.message import live_hits, said
+from ncclcheck.rules.log_helpers.nccl import cuda_says, not_info
+from ncclcheck.rules.message import finding, live_hits, said
 
 KERNEL_TOO_LARGE = Signature(
     "nccl-kernel-too-large", r"(?:ncclMaxSharedMem|dynamic smem) \d+ exceeds device/fn maxSharedMem \d+"

@@ -9,8 +9,8 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, Scope, sign
 from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.group.nccl.groups import MIG_DEVICE
-from ncclcheck.rules.log_helpers.nccl import cuda_says, finding, not_a_warning, not_info, not_passed_over
-from ncclcheck.rules.message import live_hits, message_rule, said
+from ncclcheck.rules.log_helpers.nccl import cuda_says, not_a_warning, not_info, not_passed_over
+from ncclcheck.rules.message import finding, live_hits, message_rule, said
 
 MISCOUNTED = Signature("gpus-miscounted", r"device >= 0 && device < num_gpus INTERNAL ASSERT FAILED")
 

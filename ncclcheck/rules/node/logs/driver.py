@@ -7,8 +7,8 @@ from ncclcheck.model.logs import Signature
 from ncclcheck.model.report import Finding, Fix, quote
 from ncclcheck.rules.base import sign
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import cuda_says, finding, not_a_warning
-from ncclcheck.rules.message import live_hits, said
+from ncclcheck.rules.log_helpers.nccl import cuda_says, not_a_warning
+from ncclcheck.rules.message import finding, live_hits, said
 
 NVML_SAYS = r"(?:Failed to initialize NVML|nvmlInit\w*\(\) failed|NVMLError\w*|nvml error): "
 TOO_OLD = Signature(

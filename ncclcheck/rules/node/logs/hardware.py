@@ -9,8 +9,8 @@ from ncclcheck.model.node import XID_REPORT
 from ncclcheck.model.report import Finding, Fix, Severity
 from ncclcheck.rules.base import Depth, Timing, rule, sign
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import DIAG, cuda_says, finding, not_info, reported
-from ncclcheck.rules.message import live_hits, message_rule, said
+from ncclcheck.rules.log_helpers.nccl import DIAG, cuda_says, not_info
+from ncclcheck.rules.message import finding, live_hits, message_rule, reported, said
 
 XID = Signature("xid", XID_REPORT)
 DIAG_XID = Signature("diag/xid", DIAG + r"Xid (?P<code>\d{1,3}) detected .*? on (?P<gpu>host [\w.-]*\w)")

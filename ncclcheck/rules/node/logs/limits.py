@@ -10,8 +10,8 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import sign
 from ncclcheck.rules.group.nccl import advice
 from ncclcheck.rules.log_helpers.hits import only_in, raised_in
-from ncclcheck.rules.log_helpers.nccl import finding, not_a_warning
-from ncclcheck.rules.message import live_hits, message_rule, said
+from ncclcheck.rules.log_helpers.nccl import not_a_warning
+from ncclcheck.rules.message import finding, live_hits, message_rule, said
 
 BUS_ERROR = Signature(
     "bus-error",
@@ -51,9 +51,9 @@ def bus_error(facts: Facts) -> Iterator[Finding]:
             "model, dataset or library was changed or became unreachable."
         )
         fixes = [CLEAR_SHM, advice.LARGER_SHM, FEWER_WORKERS]
-        result = finding(facts, events, "possible", "A process died of SIGBUS; /dev/shm may be too small", cause, fixes)
-        result.ranks = sorted({end.rank for end in logs.exits if end.signal == "SIGBUS" and end.rank is not None})
-        yield result
+        ranks = sorted({end.rank for end in logs.exits if end.signal == "SIGBUS" and end.rank is not None})
+        title = "A process died of SIGBUS; /dev/shm may be too small"
+        yield finding(facts, events, "possible", title, cause, fixes, ranks=ranks)
 
 
 MEMLOCK = said(

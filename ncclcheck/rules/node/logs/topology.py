@@ -10,8 +10,8 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.model.versions import within
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.group.nccl import advice
-from ncclcheck.rules.log_helpers.nccl import finding, not_info
-from ncclcheck.rules.message import live_hits, message_rule
+from ncclcheck.rules.log_helpers.nccl import not_info
+from ncclcheck.rules.message import finding, live_hits, message_rule
 
 DETECTION_FAILED = Signature(
     "nccl-topology-failed",

@@ -26,8 +26,7 @@ PREFIX = "node:812:812 [0] misc/shmutils.cc:129 NCCL WARN Error while"
 
 def _out_of_room(logs: Logs) -> list[Hit]:
     """Without a reason, a failed creation counts unless the same process gave another: it also maps and pins."""
-    hits = logs.found(NOT_CREATED, NOT_EXTENDED, NO_FILE, NOT_ALLOCATED)
-    hits = [hit for hit in hits if not logs.harmless(hit)]
+    hits = logs.live(NOT_CREATED, NOT_EXTENDED, NO_FILE, NOT_ALLOCATED)
     otherwise = {hit.process for hit in logs.found(UNUSABLE)}
     otherwise |= {hit.process for hit in hits if not _no_space(hit) and "reason" in hit.values}
     return [hit for hit in hits if _no_space(hit) or ("reason" not in hit.values and hit.process not in otherwise)]
