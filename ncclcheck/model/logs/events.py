@@ -164,7 +164,11 @@ class LoggedException(Event, kw_only=True):
 
     def passes_through(self, pattern: str) -> bool:
         """Whether the regular expression is found in any frame, written as "file:function"."""
-        return any(re.search(pattern, f"{frame.file}:{frame.function}") for frame in self.frames)
+        return self.ends_in(pattern, len(self.frames))
+
+    def ends_in(self, pattern: str, frames: int = 1) -> bool:
+        """Likewise for the innermost frames."""
+        return any(re.search(pattern, f"{frame.file}:{frame.function}") for frame in self.frames[-frames:])
 
 
 class StackDump(Event, kw_only=True):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit
-from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, ends_in, raised_in
+from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, raised_at, raised_in
 from ncclcheck.rules.log_helpers.outcome import LAST_LINES, NEAR_THE_END, is_fatal, lines_after, source_of
 
 
@@ -39,15 +39,8 @@ def vague_only_in(code: str) -> Callable[[Facts, Hit], bool]:
 
 
 def vague_only_at(code: str) -> Callable[[Facts, Hit], bool]:
-    """As `vague_only_in`, where the frame must be the innermost: not one that merely called the user's code."""
-
-    def counts(facts: Facts, hit: Hit) -> bool:
-        if "vague" not in hit.values:
-            return not_recovered(facts, hit)
-        exception = facts.logs.exception_of(hit) if facts.logs else None
-        return exception is not None and ends_in(exception, code)
-
-    return counts
+    """The same for the innermost frame."""
+    return lambda facts, hit: raised_at(facts, hit, code) if "vague" in hit.values else not_recovered(facts, hit)
 
 
 def could_be_in(facts: Facts, hit: Hit, code: str) -> bool:

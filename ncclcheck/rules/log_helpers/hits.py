@@ -49,6 +49,12 @@ def raised_in(facts: Facts, hit: Hit, code: str) -> bool:
     return exception is not None and exception.passes_through(code)
 
 
+def raised_at(facts: Facts, hit: Hit, code: str) -> bool:
+    """As `raised_in`, where the frame must be the innermost: not one that merely called the user's code."""
+    exception = facts.logs.exception_of(hit) if facts.logs else None
+    return exception is not None and exception.ends_in(code)
+
+
 def only_in(code: str, group: str | None = None) -> Callable[[Facts, Hit], bool]:
     """A `when` that asks for such a frame: of every match, or only of one that has the named group."""
     return lambda facts, hit: (group is not None and group not in hit.values) or raised_in(facts, hit, code)
@@ -71,8 +77,3 @@ def stopped_at(facts: Facts, hit: Hit) -> bool:
         return False
     # Repeats of a line are only counted, so they stand between its place and the end.
     return source.lines - hit.place.line - hit.count < LINES_AFTER_A_STOP
-
-
-def ends_in(exception: LoggedException, code: str, frames: int = 1) -> bool:
-    """Whether one of the innermost frames matches."""
-    return any(re.search(code, f"{frame.file}:{frame.function}") for frame in exception.frames[-frames:])

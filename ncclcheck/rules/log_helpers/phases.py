@@ -129,8 +129,7 @@ PHASES = (
 
 
 def phase_of(exception: LoggedException) -> Phase | None:
-    frames = [f"{frame.file}:{frame.function}" for frame in exception.frames]
-    by_frame = (phase for phase in PHASES if any(re.search(phase.code, frame) for frame in frames))
+    by_frame = (phase for phase in PHASES if exception.passes_through(phase.code))
     said = f"{exception.type}: {exception.summary}"
     by_words = (phase for phase in PHASES if phase.words and re.search(phase.words, said))
     return next(by_frame, None) or next(by_words, None)

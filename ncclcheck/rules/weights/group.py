@@ -9,7 +9,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, rule
 from ncclcheck.rules.group.server import joining
 from ncclcheck.rules.log_helpers.advice import NCCL_DEBUG
-from ncclcheck.rules.log_helpers.hits import ends_in, in_a_job, job_exceptions, job_hits
+from ncclcheck.rules.log_helpers.hits import in_a_job, job_exceptions, job_hits
 from ncclcheck.rules.message import finding, message_rule, quotes, said
 from ncclcheck.rules.weights.server import READ_SERVER_LOG, SAME_VERSIONS
 
@@ -160,7 +160,7 @@ def communicator_device(facts: Facts) -> Iterator[Finding]:
         error
         for error in job_exceptions(facts)
         if error.name == "AssertionError"
-        and ends_in(error, r"pynccl\.py:all_reduce")
+        and error.ends_in(r"pynccl\.py:all_reduce")
         and error.passes_through(r"pynccl\.py:__init__")
     ]
     if not hits and not warm_ups:

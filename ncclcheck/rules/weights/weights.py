@@ -8,7 +8,7 @@ from ncclcheck.model.logs import Event, Hit, LoggedException, Signature
 from ncclcheck.model.report import Confidence, Finding, Fix
 from ncclcheck.rules.base import rule
 from ncclcheck.rules.log_helpers.everyday import ended_the_run
-from ncclcheck.rules.log_helpers.hits import LOADER_CODE, ends_in, job_exceptions, job_hits, only_in
+from ncclcheck.rules.log_helpers.hits import LOADER_CODE, job_exceptions, job_hits, only_in
 from ncclcheck.rules.message import finding, message_rule
 
 WRONG_SHAPE = Signature(
@@ -56,7 +56,7 @@ def _why_shapes_differ(hits: list[Hit], in_loader: list[LoggedException]) -> tup
         )
         export = Fix("Export the checkpoint again in 16 bits, from all its shards and with its config.json.", "both")
         return "possible", cause, [export, UPGRADE]
-    in_embedding = any(ends_in(error, "vocab_parallel_embedding") for error in in_loader)
+    in_embedding = any(error.ends_in("vocab_parallel_embedding") for error in in_loader)
     if in_embedding or any("self.org_" in hit.place.text for hit in hits):
         cause = "It is the embedding: the vocabulary was resized, the models differ, or a shard was sent ungathered."
         return "possible", cause, [SAME_MODEL, GATHER, UPGRADE]
@@ -90,7 +90,7 @@ def weight_shape_mismatch(facts: Facts) -> Iterator[Finding]:
     in_loader = [
         error
         for error in job_exceptions(facts)
-        if ends_in(error, LOADER_CODE)
+        if error.ends_in(LOADER_CODE)
         and ((error.name == "AssertionError" and not error.summary) or re.search(SHAPE_ERROR, error.summary))
     ]
     events: list[Event] = [*in_loader, *hits]

@@ -8,7 +8,7 @@ from ncclcheck.model.report import Finding, Fix
 from ncclcheck.rules.base import Depth, Scope, rule
 from ncclcheck.rules.log_helpers.advice import EAGER
 from ncclcheck.rules.log_helpers.everyday import not_merely_noted
-from ncclcheck.rules.log_helpers.hits import ends_in, job_exceptions, job_hits, only_in
+from ncclcheck.rules.log_helpers.hits import job_exceptions, job_hits, only_in
 from ncclcheck.rules.message import message_rule, quotes
 
 PINNED_TRITON = Fix("Install the Triton that this torch pins, and the torch that the engine pins.", "both")
@@ -35,7 +35,7 @@ UNREADABLE = ("JSONDecodeError", "UnpicklingError", "EOFError")
 def compile_cache_damaged(facts: Facts) -> Iterator[Finding]:
     """A cache of compiled kernels is half written, usually by several engines at once."""
     events: list[Event] = [hit for hit in job_hits(facts, BAD_CACHE) if not_merely_noted(facts, hit)]
-    events += [each for each in job_exceptions(facts) if each.name in UNREADABLE and ends_in(each, CACHE_READERS, 5)]
+    events += [each for each in job_exceptions(facts) if each.name in UNREADABLE and each.ends_in(CACHE_READERS, 5)]
     if not events:
         return
     yield Finding(

@@ -9,7 +9,7 @@ from ncclcheck.rules.base import Scope, rule
 from ncclcheck.rules.log_helpers.advice import PINNED_VERSIONS
 from ncclcheck.rules.log_helpers.declaring import traceback
 from ncclcheck.rules.log_helpers.everyday import could_be_the_engines, not_merely_noted
-from ncclcheck.rules.log_helpers.hits import ends_in, job_exceptions
+from ncclcheck.rules.log_helpers.hits import job_exceptions
 from ncclcheck.rules.message import message_rule, quotes
 
 lora_rank = message_rule(
@@ -154,7 +154,7 @@ LORA_BUFFERS = r"/vllm/lora/.*:(set_lora|_?lora_(shrink|expand)|add_(shrink|expa
 )
 def layer_incompatible(facts: Facts) -> Iterator[Finding]:
     """An adapter's tensors, or a layer's input, do not have the shape of vLLM's LoRA buffers."""
-    errors = [error for error in job_exceptions(facts) if ends_in(error, LORA_BUFFERS) and _is_about_shape(error)]
+    errors = [error for error in job_exceptions(facts) if error.ends_in(LORA_BUFFERS) and _is_about_shape(error)]
     if errors:
         yield Finding(
             severity="error",

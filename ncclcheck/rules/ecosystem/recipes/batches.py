@@ -1,18 +1,10 @@
 """What the Ray frameworks refuse in a run's data, rewards and saved state."""
 
-from ncclcheck.model.facts import Facts
-from ncclcheck.model.logs import Hit
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth
 from ncclcheck.rules.log_helpers.everyday import not_merely_noted
-from ncclcheck.rules.log_helpers.hits import ends_in
+from ncclcheck.rules.log_helpers.hits import raised_at
 from ncclcheck.rules.message import message_rule
-
-
-def _raised_by_verl(facts: Facts, hit: Hit) -> bool:
-    exception = facts.logs.exception_of(hit) if facts.logs else None
-    return exception is not None and ends_in(exception, r"/verl/")
-
 
 no_reward = message_rule(
     "reward-function-missing",
@@ -86,7 +78,7 @@ no_column = message_rule(
         Fix("For raw_prompt, set data.return_raw_chat=True.", "trainer"),
     ],
     confidence="possible",
-    when=_raised_by_verl,
+    when=lambda facts, hit: raised_at(facts, hit, "/verl/"),
     example='Traceback (most recent call last):\n  File "/job/verl/workers/reward_manager/naive.py", line 9, in '
     "__call__\nKeyError: 'reward_model'",
     near_miss="KeyError: 'reward_model'",

@@ -13,7 +13,6 @@ from ncclcheck.rules.log_helpers.hits import (
     ENGINE_CODE,
     FRAMEWORK_CODE,
     RAISED,
-    ends_in,
     in_a_job,
     job_exceptions,
     job_hits,
@@ -56,11 +55,11 @@ def _crosses_versions(error: LoggedException) -> bool:
         return not error.summary.startswith("Unexpected keyword") or error.passes_through(FRAMEWORK_CODE)
     # The callee is not named, but the call is made from a framework's code for the engine.
     adapter = rf"{FRAMEWORK_CODE}.*(vllm|sglang)[^:]*:"
-    return error.name == "TypeError" and bool(re.search(CHANGED_CALL, error.summary)) and ends_in(error, adapter)
+    return error.name == "TypeError" and bool(re.search(CHANGED_CALL, error.summary)) and error.ends_in(adapter)
 
 
 def _breaks_its_own_import(error: LoggedException) -> bool:
-    return error.name in ("ImportError", "ModuleNotFoundError") and ends_in(error, rf"-packages{ENGINE_CODE}")
+    return error.name in ("ImportError", "ModuleNotFoundError") and error.ends_in(rf"-packages{ENGINE_CODE}")
 
 
 def _untyped(facts: Facts) -> list[Event]:

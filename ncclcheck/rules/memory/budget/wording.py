@@ -1,7 +1,7 @@
 """A change that the arithmetic found, as a fix in the launch's own flags."""
 
-from ncclcheck.model.memory import Change, Settings
-from ncclcheck.model.report import Fix, Where
+from ncclcheck.model.memory import Change
+from ncclcheck.model.report import Fix, where_of
 from ncclcheck.model.words import listing, upper
 from ncclcheck.model.workload import Knob, Quantity, Workload, side_of
 
@@ -33,7 +33,7 @@ _WORDS: dict[Quantity, tuple[str, str]] = {
 
 
 def fix_for(change: Change, workload: Workload, result: str) -> Fix:
-    actions, costs = [], []
+    actions, costs, sides = [], [], []
     flags: dict[str, str | None] = {}
     for quantity, value in change.settings.items():
         action, cost = _WORDS[quantity]
@@ -44,9 +44,10 @@ def fix_for(change: Change, workload: Workload, result: str) -> Fix:
             flags |= own
         actions.append(action)
         costs.append(cost)
+        sides.append(knob.side if knob else side_of(quantity))
     return Fix(
         f"{upper(listing(actions))}: {result}.",
-        _where(change.settings, workload),
+        where_of(sides),
         flags=flags,
         cost="; ".join(dict.fromkeys(costs)),
     )
@@ -55,11 +56,3 @@ def fix_for(change: Change, workload: Workload, result: str) -> Fix:
 def _spelled(value: bool | int | float | str, knob: Knob) -> str:
     text = str(value).lower()
     return knob.values.get(text, text)
-
-
-def _where(settings: Settings, workload: Workload) -> Where:
-    sides: set[Where] = set()
-    for quantity in settings:
-        knob = workload.knobs.get(quantity)
-        sides.add(knob.side if knob else side_of(quantity))
-    return sides.pop() if len(sides) == 1 else "both"

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Hit, LoggedException, Signature
-from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, SYNC_CODE, ends_in, job_hits
+from ncclcheck.rules.log_helpers.hits import ENGINE_CODE, SYNC_CODE, job_hits
 from ncclcheck.rules.memory.oom.report import GIB, Report, parse
 
 Kind = Literal[
@@ -102,7 +102,7 @@ def _kind(report: Report, exception: LoggedException | None, quoted: set[str]) -
         return exception is not None and exception.passes_through(code)
 
     def innermost(code: str) -> bool:
-        return exception is not None and ends_in(exception, code, frames=3)
+        return exception is not None and exception.ends_in(code, frames=3)
 
     if report.asked and not report.allowed and (report.free or 0) > 2 * report.asked + AMPLE_ROOM:
         return "room"
