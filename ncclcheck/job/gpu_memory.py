@@ -1,17 +1,15 @@
 """GPU memory over time, from an NVML child that goes on reading until it is ended."""
 
 import contextlib
-import subprocess
 import time
 from collections.abc import Iterator
-from typing import IO
 
 import msgspec
 
 from ncclcheck.job.procfs import Entry
 from ncclcheck.model.job import Holder, JobGpu, JobProcess, Series
 from ncclcheck.node.gpus import nvml_command
-from ncclcheck.system.child import child, contents, scratch_file
+from ncclcheck.system.query import Query, query
 
 SILENT_SECONDS = 5.0
 MOST_POINTS = 2000
@@ -30,36 +28,23 @@ class Round(msgspec.Struct):
     gpus: list[GpuReading]
 
 
-class _Problem(msgspec.Struct):
-    text: str
-
-
-class _Event(msgspec.Struct):
-    call: str | None = None
-    problem: _Problem | None = None
-    round: Round | None = None
-
-
 class Monitor:
-    def __init__(self, process: "subprocess.Popen[bytes]", output: IO[bytes], interval: float) -> None:
-        self._process, self._output, self._interval = process, output, interval
-        self._read, self._heard = 0, time.monotonic()
+    def __init__(self, nvml: Query, interval: float) -> None:
+        self._nvml, self._interval = nvml, interval
+        self._heard = time.monotonic()
         self._call, self._refusal = "starting", ""
         self.rounds: list[Round] = []
 
     def poll(self) -> bool:
         """Takes in what has been said, and tells whether more may come."""
-        is_running = self._process.poll() is None
-        news = contents(self._output, self._read)
-        news = news[: news.rfind(b"\n") + 1]
-        if news:
-            self._read, self._heard = self._read + len(news), time.monotonic()
-        for line in news.splitlines():
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-                event = msgspec.json.decode(line, type=_Event)
-                self._call = event.call or self._call
-                self._refusal = event.problem.text if event.problem else self._refusal
-                self.rounds += [event.round] if event.round else []
+        is_running = self._nvml.is_running
+        for event in self._nvml.news():
+            self._heard = time.monotonic()
+            self._call = event.get("call", self._call)
+            if problem := event.get("problem"):
+                self._refusal = problem["text"]
+            if "round" in event:
+                self.rounds.append(msgspec.convert(event["round"], Round))
         return is_running and time.monotonic() - self._heard < self._interval + SILENT_SECONDS
 
     def problem(self) -> str | None:
@@ -67,14 +52,13 @@ class Monitor:
             return None
         if self._refusal:
             return "there is no NVIDIA driver" if self._call == "dlopen" else f"{self._call} failed: {self._refusal}"
-        return f"NVML {'gave no answer' if self._process.poll() is None else 'crashed'} in {self._call}"
+        return f"NVML {'gave no answer' if self._nvml.is_running else 'crashed'} in {self._call}"
 
 
 @contextlib.contextmanager
 def monitor(interval: float) -> Iterator[Monitor]:
-    command = nvml_command("memory", str(interval))
-    with scratch_file() as output, scratch_file() as errors, child(command, stdout=output, stderr=errors) as process:
-        yield Monitor(process, output, interval)
+    with query(nvml_command("memory", str(interval))) as nvml:
+        yield Monitor(nvml, interval)
 
 
 def uses_cuda(entry: Entry | None) -> bool:

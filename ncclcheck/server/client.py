@@ -15,8 +15,8 @@ from ncclcheck.frameworks.servers import Call
 from ncclcheck.model.server import NO_CONNECTION, Listener, Reply
 from ncclcheck.server import exchange
 from ncclcheck.server.address import Address
-from ncclcheck.system.child import child, contents, scratch_file
 from ncclcheck.system.deadline import Deadline
+from ncclcheck.system.query import Query, query
 
 START_SECONDS = 30.0
 """For our own child to start. The server's time begins after that."""
@@ -30,32 +30,31 @@ PROXY_PROGRAMS = r"(?i)nginx|openresty|squid|proxy|envoy|caddy|traefik|cloudflar
 class Exchange:
     """A request that is under way."""
 
-    def __init__(self, request: dict[str, Any], resources: contextlib.ExitStack) -> None:
-        self._output = resources.enter_context(scratch_file())
-        self._errors = resources.enter_context(scratch_file())
-        env = {**os.environ, exchange.REQUEST_VARIABLE: json.dumps(request)}
-        command = [sys.executable, "-I", "-S", exchange.__file__]
-        self._process = resources.enter_context(child(command, stdout=self._output, stderr=self._errors, env=env))
+    def __init__(self, asked: Query) -> None:
+        self._asked = asked
 
     @property
     def finished(self) -> bool:
-        return self._process.poll() is not None
+        return not self._asked.is_running
 
     def result(self, timeout: float) -> dict[str, Any]:
         """All that is known once it has finished, or `timeout` seconds have passed."""
         deadline = Deadline(START_SECONDS)
-        while not contents(self._output) and not self.finished and not deadline.has_passed():
+        while not self._asked.so_far().events and not self.finished and not deadline.has_passed():
             time.sleep(POLL_SECONDS)
         deadline = Deadline(timeout)
         while not self.finished and not deadline.has_passed():
             time.sleep(POLL_SECONDS)
-        known: dict[str, Any] = {}
-        for line in contents(self._output).split(b"\n")[:-1]:
-            known |= json.loads(line)
-        if not known:
-            last_words = contents(self._errors).decode(errors="replace").strip().rpartition("\n")[2]
-            raise OSError(f"The process that makes HTTP requests did not start: {last_words}")
-        return known
+        if not (events := self._asked.so_far().events):
+            raise OSError(f"The process that makes HTTP requests did not start: {self._asked.last_words()}")
+        return {name: value for event in events for name, value in event.items()}
+
+
+@contextlib.contextmanager
+def _exchanging(request: dict[str, Any]) -> Iterator[Exchange]:
+    env = {**os.environ, exchange.REQUEST_VARIABLE: json.dumps(request)}
+    with query([sys.executable, "-I", "-S", exchange.__file__], env) as asked:
+        yield Exchange(asked)
 
 
 class Client:
@@ -76,8 +75,7 @@ class Client:
         except (msgspec.DecodeError, RecursionError):
             return reply, None
 
-    @contextlib.contextmanager
-    def asking(self, call: Call) -> Iterator[Exchange]:
+    def asking(self, call: Call) -> contextlib.AbstractContextManager[Exchange]:
         address = self.address
         headers = {"Authorization": address.authorization} if address.authorization else {}
         if call.body is not None:
@@ -91,8 +89,7 @@ class Client:
             "body": None if call.body is None else json.dumps(call.body),
             "headers": headers,
         }
-        with contextlib.ExitStack() as resources:
-            yield Exchange(request, resources)
+        return _exchanging(request)
 
     def reply(self, call: Call, known: dict[str, Any]) -> Reply:
         headers = known.get("headers", {})
@@ -115,8 +112,7 @@ class Client:
 
     def listener(self, port: int) -> Listener:
         """What is at a port of the server's host."""
-        with contextlib.ExitStack() as resources:
-            ping = Exchange({"host": self.address.host, "port": port}, resources)
+        with _exchanging({"host": self.address.host, "port": port}) as ping:
             known = ping.result(min(self.timeout, PING_SECONDS))
         if known.get("is_store"):
             return "store"

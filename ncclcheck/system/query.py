@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import msgspec
@@ -42,8 +42,13 @@ class Query:
     """A running child. Start several before waiting for any, and they run in parallel."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", stdout: IO[bytes], stderr: IO[bytes]) -> None:
-        self._process, self._stdout, self._stderr = process, stdout, stderr
+        self.process, self._stdout, self._stderr = process, stdout, stderr
         self._started = time.monotonic()
+        self._read = 0
+
+    @property
+    def is_running(self) -> bool:
+        return self.process.poll() is None
 
     def answer(self, timeout: float, allowance: Callable[[], float] | None = None, since: float = 0.0) -> Answer:
         """Wait until it ends, or has said nothing for `timeout` seconds, counted from `since` at the earliest.
@@ -55,10 +60,10 @@ class Query:
         if heard:
             heard_at = max(heard_at, time.monotonic() - max(0.0, time.time() - _written_at(self._stdout)))
         silence = Silence()
-        while self._process.poll() is None:
+        while self.is_running:
             size = _size(self._stdout)
             if size + _size(self._stderr) > MOST_BYTES:
-                self._process.kill()
+                self.process.kill()
                 return Answer(crash="endless output")
             if size > heard:
                 heard, heard_at = size, time.monotonic()
@@ -73,20 +78,30 @@ class Query:
     def so_far(self) -> Answer:
         return Answer(self._events())
 
+    def news(self) -> list[dict[str, Any]]:
+        """What it has said since the last call, for a caller that keeps the time itself."""
+        *lines, _ = contents(self._stdout, self._read).split(b"\n")
+        self._read += sum(len(line) + 1 for line in lines)
+        return _decoded(lines)
+
+    def last_words(self) -> str:
+        return "".join(contents(self._stderr).decode(errors="replace").strip().splitlines()[-1:])
+
     def _events(self) -> list[dict[str, Any]]:
-        events = []
-        for line in contents(self._stdout).splitlines():
-            # Libraries and sitecustomize print to the same stream.
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-                events.append(msgspec.json.decode(line, type=dict))
-        return events
+        return _decoded(contents(self._stdout).splitlines())
 
     def _crash(self) -> str | None:
-        status = self._process.returncode
-        if status == 0:
-            return None
-        last_words = contents(self._stderr).decode(errors="replace").strip().splitlines()[-1:]
-        return ": ".join([exit_text(status), *last_words])
+        status = self.process.returncode
+        return ": ".join(filter(None, [exit_text(status), self.last_words()])) if status else None
+
+
+def _decoded(lines: Iterable[bytes]) -> list[dict[str, Any]]:
+    events = []
+    for line in lines:
+        # Libraries and sitecustomize print to the same stream.
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+            events.append(msgspec.json.decode(line, type=dict))
+    return events
 
 
 def _size(file: IO[bytes]) -> int:
@@ -98,10 +113,12 @@ def _written_at(file: IO[bytes]) -> float:
 
 
 @contextlib.contextmanager
-def query(command: Sequence[str], env: Mapping[str, str] | None = None) -> Iterator[Query]:
+def query(
+    command: Sequence[str], env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
+) -> Iterator[Query]:
     with (
         scratch_file() as stdout,
         scratch_file() as stderr,
-        child(command, stdout=stdout, stderr=stderr, env=env) as process,
+        child(command, stdout=stdout, stderr=stderr, env=env, pass_fds=pass_fds) as process,
     ):
         yield Query(process, stdout, stderr)

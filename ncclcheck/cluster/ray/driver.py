@@ -9,14 +9,15 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
 from ncclcheck.cluster.ray.bundle import write_bundle
 from ncclcheck.model.errors import UsageError
-from ncclcheck.system.child import child, contents, probe_path, scratch_file
+from ncclcheck.system.child import probe_path, scratch_file
 from ncclcheck.system.deadline import Deadline
+from ncclcheck.system.query import Query, query
 
 POLL_SECONDS = 0.05
 IMPORT_SECONDS = 120.0
@@ -67,46 +68,32 @@ def check_address(address: str) -> None:
 def run_on_ray(python: str, spec: Spec, start: Path, on_progress: Callable[[str], None]) -> RayRun:
     env = {name: value for name, value in os.environ.items() if (name, value) != ("RAY_ADDRESS", "local")}
     env["RAY_USAGE_STATS_ENABLED"] = "0"
-    with scratch_file() as spec_file, scratch_file() as stdout, scratch_file() as stderr, _bundle(start) as bundle:
-        spec_file.write(msgspec.json.encode(msgspec.structs.replace(spec, bundle=f"/dev/fd/{bundle.fileno()}")))
-        command = [python, str(probe_path("ray_driver.py")), f"/dev/fd/{spec_file.fileno()}"]
-        with child(
-            command, stdout=stdout, stderr=stderr, env=env, pass_fds=[spec_file.fileno(), bundle.fileno()]
-        ) as driver:
-            run = _follow(_events(driver, stdout), stderr, python, spec, on_progress)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                driver.wait(GOODBYE_SECONDS)
-    return run
-
-
-@contextlib.contextmanager
-def _bundle(start: Path) -> Iterator[IO[bytes]]:
     # A zip is written with seeks, which a file that only appends would ignore.
     packed = io.BytesIO()
     write_bundle(packed, start)
-    with scratch_file() as file:
-        file.write(packed.getbuffer())
-        yield file
+    with scratch_file() as spec_file, scratch_file() as bundle:
+        bundle.write(packed.getbuffer())
+        spec_file.write(msgspec.json.encode(msgspec.structs.replace(spec, bundle=f"/dev/fd/{bundle.fileno()}")))
+        command = [python, str(probe_path("ray_driver.py")), f"/dev/fd/{spec_file.fileno()}"]
+        with query(command, env, pass_fds=[spec_file.fileno(), bundle.fileno()]) as driver:
+            run = _follow(_events(driver), driver, python, spec, on_progress)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                driver.process.wait(GOODBYE_SECONDS)
+    return run
 
 
-def _events(driver: "subprocess.Popen[bytes]", stdout: IO[bytes]) -> Iterator[dict[str, Any]]:
+def _events(driver: Query) -> Iterator[dict[str, Any]]:
     """Until it ends. An empty event stands for a moment of silence."""
-    offset, running = 0, True
+    running = True
     while running:
         time.sleep(POLL_SECONDS)
-        running = driver.poll() is None
+        running = driver.is_running
         yield {}
-        for line in contents(stdout, offset).split(b"\n")[:-1]:
-            offset += len(line) + 1
-            try:
-                event = msgspec.json.decode(line, type=dict)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                continue  # Ray prints to the same stream.
-            yield event
+        yield from driver.news()
 
 
 def _follow(
-    events: Iterator[dict[str, Any]], stderr: IO[bytes], python: str, spec: Spec, on_progress: Callable[[str], None]
+    events: Iterator[dict[str, Any]], driver: Query, python: str, spec: Spec, on_progress: Callable[[str], None]
 ) -> RayRun:
     run, connected = RayRun(), False
     deadline = Deadline(IMPORT_SECONDS)
@@ -128,8 +115,8 @@ def _follow(
             if connected:
                 raise UsageError(f"The Ray cluster at {spec.address} stopped answering for {deadline.seconds:g} s.")
             raise UsageError(f"No Ray cluster answered at {spec.address} in {deadline.seconds:g} s.\n{FORMS}")
-    last_words = contents(stderr).decode(errors="replace").strip().splitlines()[-1:] or ["it printed nothing"]
-    raise UsageError(f"Ray's driver for {spec.address} ended early in {python}: {last_words[0][:400]}")
+    last_words = driver.last_words() or "it printed nothing"
+    raise UsageError(f"Ray's driver for {spec.address} ended early in {python}: {last_words[:400]}")
 
 
 def _note(run: RayRun, event: dict[str, Any], on_progress: Callable[[str], None]) -> None:
