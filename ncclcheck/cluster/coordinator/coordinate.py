@@ -1,12 +1,11 @@
 """The first node's part in probes that span nodes: start them, follow them as on one node, and end them."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from ncclcheck.cluster.wire.hub import Hub
-from ncclcheck.cluster.wire.messages import Advanced, End, Launch, Position, Prepared, Stop, Stopped, Tagged
+from ncclcheck.cluster.wire.messages import Advanced, End, Launch, Prepared, Stop, Stopped, Tagged
 from ncclcheck.cluster.worker.share import Script
 from ncclcheck.model.sync import Rank
 from ncclcheck.probing.patience import Patience, Vigil
@@ -61,7 +60,7 @@ class ClusterProbe:
     def has_ended(self, hub: Hub) -> bool:
         for node in self.orders:
             while advanced := hub.next_from(node, Advanced):
-                self._follow(node, advanced.positions)
+                self._follow(node, advanced.tracks)
                 self.progress.last_advance = time.monotonic()
         self.progress.report_to(self.vigil, lambda rank: self.patience[self.script.placed[rank.name]])
         if self.progress.finished:
@@ -77,7 +76,7 @@ class ClusterProbe:
         seen: dict[str, Rank] = {}
         for node in self.orders:
             if stopped := answers.get(node):
-                self._follow(node, stopped.positions)
+                self._follow(node, stopped.tracks)
                 seen |= {rank.name: rank for rank in stopped.ranks}
                 self.progress.measured += stopped.measured
                 for step, barrier, seconds in stopped.sync_seconds:
@@ -86,14 +85,12 @@ class ClusterProbe:
                     self.outputs[name if name in self.script.placed else f"{name} on node {node}"] = text.encode()
         self.ranks = [_joined(rank, seen.get(rank.name)) for rank, _ in self.progress.snapshot()]
 
-    def _follow(self, node: int, positions: Sequence[Position]) -> None:
-        for each in positions:
-            rank = each.rank
+    def _follow(self, node: int, tracks: Sequence[Track]) -> None:
+        for track in tracks:
+            rank = track.rank
             known_tensor = rank.tensor_index is None or 0 <= rank.tensor_index < len(self.progress.tensors)
             known_group = rank.group is None or rank.group in self.progress.members
             if self.script.placed.get(rank.name) == node and known_tensor and known_group:
-                track = Track(rank, 0.0, Counter(each.calls), each.in_setup, each.next_tensor, each.exit_code)
-                track.communicators_begun, track.nccl = each.communicators_begun, each.nccl
                 self.progress.tracks[rank.name] = track
 
 

@@ -9,8 +9,7 @@ from ncclcheck.model.facts import Facts
 from ncclcheck.model.layout import Side
 from ncclcheck.model.report import Check
 from ncclcheck.model.sync import Backend, Rank
-from ncclcheck.probing.watching.printed import NcclStart
-from ncclcheck.probing.watching.progress import Event
+from ncclcheck.probing.watching.progress import Event, Track
 
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Count = Annotated[int, Meta(ge=1, le=1024)]
@@ -129,20 +128,8 @@ class Launch(Tagged):
     stores: dict[str, tuple[str, Port]]
 
 
-class Position(Struct):
-    """Where one process is."""
-
-    rank: Rank
-    calls: dict[str, int]
-    in_setup: bool
-    next_tensor: Annotated[int, Meta(ge=0)]
-    exit_code: int | None
-    communicators_begun: int = 0
-    nccl: NcclStart = NcclStart()
-
-
 class Advanced(Tagged):
-    positions: list[Position]
+    tracks: list[Track]
 
 
 class Stop(Tagged):
@@ -152,7 +139,7 @@ class Stop(Tagged):
 
 
 class Stopped(Tagged):
-    positions: list[Position]
+    tracks: list[Track]
     ranks: list[Rank]
     """With what only their own node can see: deaths, kernel states and stacks."""
     outputs: dict[str, str]

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ncclcheck.cluster.wire import sockets
-from ncclcheck.cluster.wire.messages import Advanced, Launch, Position, Prepared, Stopped
+from ncclcheck.cluster.wire.messages import Advanced, Launch, Prepared, Stopped
 from ncclcheck.cluster.worker.reach import host_ip
 from ncclcheck.model.errors import UsageError
 from ncclcheck.model.layout import Side
 from ncclcheck.model.sync import SYNC_GROUP, Rank
 from ncclcheck.probing.patience import Patience
 from ncclcheck.probing.sync.spec import Spec, processes_of
+from ncclcheck.probing.watching.progress import Track
 from ncclcheck.probing.watching.watch import Watch
 from ncclcheck.system.child import contents
 
@@ -99,23 +100,21 @@ class Share(Watch):
         self._catch_up()
         state = (self.progress.last_advance, *(track.exit_code for track in self.progress.current()))
         reported, self._reported = self._reported, state
-        return None if state == reported else Advanced(self._positions())
+        return None if state == reported else Advanced(self._tracks())
 
     def stop(self, hung: bool) -> Stopped:
         self._catch_up()
         # Taken before any stack is, so that our own dumps are not read as the probe's output.
         outputs = {name: _shortened(contents(file)) for name, file in self.outputs.items()}
         seconds = [(*key, each) for key, times in self.progress.sync_seconds.items() for each in times]
-        return Stopped(self._positions(), self._final_ranks(hung), outputs, self.progress.measured, seconds)
+        return Stopped(self._tracks(), self._final_ranks(hung), outputs, self.progress.measured, seconds)
 
-    def _positions(self) -> list[Position]:
-        positions = []
-        for own, track in zip(self.progress.tracks.values(), self.progress.current(), strict=True):
-            rank = replace(track.rank, rank=own.rank.rank, name=own.rank.name, index=own.rank.index)
-            position = Position(rank, dict(track.calls), track.in_setup, track.next_tensor, track.exit_code)
-            position.communicators_begun, position.nccl = track.communicators_begun, track.nccl
-            positions.append(position)
-        return positions
+    def _tracks(self) -> list[Track]:
+        """One under each process's own name, even while its launcher stands for it."""
+        return [
+            replace(track, rank=replace(track.rank, rank=own.rank.rank, name=own.rank.name, index=own.rank.index))
+            for own, track in zip(self.progress.tracks.values(), self.progress.current(), strict=True)
+        ]
 
 
 def _shortened(output: bytes) -> str:

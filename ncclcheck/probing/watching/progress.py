@@ -1,10 +1,9 @@
 """Follows the ranks' events, and knows at any moment who is where and who waits for whom."""
 
 import copy
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import get_args
+from typing import Annotated, get_args
 
 import msgspec
 
@@ -43,19 +42,18 @@ class Event(msgspec.Struct, kw_only=True):
     nccl: str | None = None
 
 
-@dataclass
-class Track:
-    """A rank's record, with the bookkeeping that the report does not need."""
+class Track(msgspec.Struct):
+    """A rank's record, with the bookkeeping that the report does not need. Nodes send these to the first."""
 
     rank: Rank
     heard: float
-    calls: Counter[str] = field(default_factory=Counter)
+    calls: dict[str, int] = {}
     """How many calls it has entered in each group."""
     in_setup: bool = False
-    next_tensor: int = 0
+    next_tensor: Annotated[int, msgspec.Meta(ge=0)] = 0
     exit_code: int | None = None
     communicators_begun: int = 0
-    nccl: NcclStart = field(default_factory=NcclStart)
+    nccl: NcclStart = NcclStart()
 
 
 class Progress:
@@ -132,7 +130,7 @@ class Progress:
         if event.stage != "barrier":
             rank.tensor_index = event.tensor
         if event.group:
-            track.calls[event.group] += 1
+            track.calls[event.group] = track.calls.get(event.group, 0) + 1
         if event.group == SYNC_GROUP and event.rank is not None:
             rank.claim = Claim(event.rank, event.size)
         for index, dtype in event.begun:
@@ -172,7 +170,8 @@ class Progress:
         group = track.rank.group
         if group is None or track.rank.stage_finished:
             return []
-        return [name for name in self.members[group] if self.tracks[name].calls[group] < track.calls[group]]
+        entered = track.calls.get(group, 0)
+        return [name for name in self.members[group] if self.tracks[name].calls.get(group, 0) < entered]
 
     def report_to(self, vigil: Vigil, patience_of: Callable[[Rank], Patience]) -> None:
         """Tell it what the processes wait for. `patience_of` gives that of a process's node."""
