@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ncclcheck.model.options import OnProgress, Options, no_progress
 from ncclcheck.model.report import Report
-from ncclcheck.probing.checkup import checkup_report, examine
+from ncclcheck.probing.checkup import checkup
 
 
 def doctor(
@@ -16,4 +16,4 @@ def doctor(
     skip: Sequence[str] = (),
     expect_gpus: int | None = None,
 ) -> Report:
-    return checkup_report(examine(options, on_progress, quick=quick, only=only, skip=skip, expect_gpus=expect_gpus))
+    return checkup(options, on_progress, quick=quick, only=only, skip=skip, expect_gpus=expect_gpus)

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ncclcheck.diagnosis.verdict.conclude import counted, make_report, search_verdict, untested
 from ncclcheck.model.facts import Facts
@@ -16,15 +15,7 @@ from ncclcheck.probing.hardware import why_no_gpus
 from ncclcheck.probing.machine import driver_timeout, read_machine_and_launch
 
 
-@dataclass(frozen=True)
-class Checkup:
-    facts: Facts
-    probed: list[Check]
-    quick: bool
-    gpus_went_untested: bool
-
-
-def examine(
+def checkup(
     options: Options,
     on_progress: OnProgress,
     *,
@@ -32,7 +23,7 @@ def examine(
     only: Sequence[str],
     skip: Sequence[str],
     expect_gpus: int | None,
-) -> Checkup:
+) -> Report:
     on_progress("reading this machine")
     probed: list[Check] = []
     with contextlib.nullcontext() if quick else driver_kept_awake():
@@ -44,18 +35,17 @@ def examine(
             facts, probed = run_probes(options, facts, only, skip, on_progress)
             assert facts.node
             read_health_again(facts.node, options.root, time.monotonic() - began, driver_timeout(options))
-    return Checkup(facts, probed, quick, not quick and _no_gpu_was_probed(facts, options))
+    return _report(facts, probed, quick, options)
 
 
-def checkup_report(checkup: Checkup) -> Report:
+def _report(facts: Facts, probed: list[Check], quick: bool, options: Options) -> Report:
     # Imported late, so that the children which read the machine start sooner.
     from ncclcheck.diagnosis.judging.judge import judge
     from ncclcheck.diagnosis.verdict.node_checks import node_checks
 
-    facts, probed, quick = checkup.facts, checkup.probed, checkup.quick
     findings = judge(facts)
     unjudged = not_judged(facts.launch)
-    incomplete = bool(unjudged) or checkup.gpus_went_untested
+    incomplete = bool(unjudged) or (not quick and _no_gpu_was_probed(facts, options))
     verdict = [_headline(findings, probed, quick, _on_cpu(facts)), *unjudged, *search_verdict(facts), *untested(facts)]
     return make_report("doctor", " ".join(verdict), findings, node_checks(facts, findings) + probed, facts, incomplete)
 

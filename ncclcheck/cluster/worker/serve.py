@@ -19,7 +19,7 @@ from ncclcheck.model.layout import Side
 from ncclcheck.model.node import Node
 from ncclcheck.model.options import OnProgress
 from ncclcheck.model.weights import Weights
-from ncclcheck.probing.checkup import checkup_report, examine
+from ncclcheck.probing.checkup import checkup
 from ncclcheck.probing.environment import FORCED, overlay, showing
 from ncclcheck.probing.machine import read_machine
 
@@ -32,8 +32,7 @@ def check_alone(job: Job, on_progress: OnProgress) -> messages.Checked:
         return messages.Checked(read_machine(job.options, on_progress, survey=False), [])
     only, skip = ([name for name in names if name not in BETWEEN_NODES] for names in (job.only, job.skip))
     quick = job.quick or (bool(job.only) and not only)
-    checkup = examine(job.options, on_progress, quick=quick, only=only, skip=skip, expect_gpus=job.expect_gpus)
-    report = checkup_report(checkup)
+    report = checkup(job.options, on_progress, quick=quick, only=only, skip=skip, expect_gpus=job.expect_gpus)
     return messages.Checked(report.facts, report.checks, report.status == "incomplete")
 
 

@@ -23,10 +23,19 @@ def rehearsal_spec(config: RehearsalConfig) -> Spec:
 
 def rehearse(config: RehearsalConfig, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
     """What the ranks did, and what each launcher and process printed."""
+    sync = unstarted_sync(config)
     if any(python.error for python in config.interpreters.values()):
-        return unstarted_sync(config), {}
+        return sync, {}
     with contextlib.ExitStack() as resources:
-        return _Rehearsal(config, resources).run(on_progress)
+        watch = Watch("weight_sync.py", rehearsal_spec(config), sync.ranks, config.patience, resources)
+        if not _bind_stores(watch, config, sync):
+            return sync, {}
+        _launch(watch, config, sync)
+        watched = watch.follow(watch.progress.summary, on_progress)
+    sync.outcome, sync.quiet_seconds, sync.ranks = watched.outcome, watched.quiet_seconds, watched.ranks
+    if watched.outcome == "passed":
+        record_speed(sync, watch.progress)
+    return sync, watched.outputs
 
 
 def unstarted_sync(config: RehearsalConfig) -> Sync:
@@ -51,45 +60,28 @@ def record_speed(sync: Sync, progress: Progress) -> None:
     sync.gb_per_s = sync.bytes / max(statistics.median(without_barriers), 1e-6) / 1e9
 
 
-class _Rehearsal:
-    def __init__(self, config: RehearsalConfig, resources: contextlib.ExitStack) -> None:
-        self.config = config
-        self.sync = unstarted_sync(config)
-        self.watch = Watch("weight_sync.py", rehearsal_spec(config), self.sync.ranks, config.patience, resources)
+def _bind_stores(watch: Watch, config: RehearsalConfig, sync: Sync) -> bool:
+    for name in watch.spec["groups"]:
+        port = config.port if name == SYNC_GROUP else None
+        try:
+            bound = watch.bind_store(name, port)
+        except OSError as error:
+            if port is None:
+                raise
+            pid, process = port_owner(port) or (None, None)
+            sync.port_conflict = PortConflict(port=port, error=os.strerror(error.errno or 0), pid=pid, process=process)
+            return False
+        if name == SYNC_GROUP:
+            sync.port = bound
+    return True
 
-    def run(self, on_progress: Callable[[str], None]) -> tuple[Sync, dict[str, bytes]]:
-        if not self._bind_stores():
-            return self.sync, {}
-        self._launch()
-        watched = self.watch.follow(self.watch.progress.summary, on_progress)
-        self.sync.outcome, self.sync.quiet_seconds = watched.outcome, watched.quiet_seconds
-        self.sync.ranks = watched.ranks
-        if watched.outcome == "passed":
-            record_speed(self.sync, self.watch.progress)
-        return self.sync, watched.outputs
 
-    def _bind_stores(self) -> bool:
-        for name in self.watch.spec["groups"]:
-            port = self.config.port if name == SYNC_GROUP else None
-            try:
-                bound = self.watch.bind_store(name, port)
-            except OSError as error:
-                if port is None:
-                    raise
-                pid, process = port_owner(port) or (None, None)
-                reason = os.strerror(error.errno or 0)
-                self.sync.port_conflict = PortConflict(port=port, error=reason, pid=pid, process=process)
-                return False
-            if name == SYNC_GROUP:
-                self.sync.port = bound
-        return True
-
-    def _launch(self) -> None:
-        interface = INTERFACE_SETTINGS[self.config.backend == "gloo"]
-        envs = {}
-        for side in self.watch.spec["sides"]:
-            user = self.config.layout.env.get(side, {})
-            changes = probe_changes(user, self.config.nccl_conf)
-            self.sync.loopback_only |= changes.get(interface) == "lo" and user.get(interface) != "lo"
-            envs[side] = overlay(os.environ, changes)
-        self.watch.launch({side: each.path for side, each in self.config.interpreters.items()}, envs)
+def _launch(watch: Watch, config: RehearsalConfig, sync: Sync) -> None:
+    interface = INTERFACE_SETTINGS[config.backend == "gloo"]
+    envs = {}
+    for side in watch.spec["sides"]:
+        user = config.layout.env.get(side, {})
+        changes = probe_changes(user, config.nccl_conf)
+        sync.loopback_only |= changes.get(interface) == "lo" and user.get(interface) != "lo"
+        envs[side] = overlay(os.environ, changes)
+    watch.launch({side: each.path for side, each in config.interpreters.items()}, envs)
