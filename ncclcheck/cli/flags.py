@@ -1,5 +1,6 @@
 """Flags that several commands share, so that one idea has one word everywhere."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,8 +21,8 @@ def bundle(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-def as_dict(_: click.Context, __: click.Parameter, pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    return dict(pairs)
+pairs = functools.partial(click.option, multiple=True, callback=lambda _context, _option, given: dict(given))
+"""A flag that is given once for each NAME=VALUE, and reaches the command as a dict."""
 
 
 class _FrameworkOption(click.Option):
@@ -45,23 +46,16 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
-assume = click.option(
-    "--assume",
-    type=values.assumed_version,
-    metavar="NAME=VERSION",
-    multiple=True,
-    callback=as_dict,
-    help="Stand in for an installed version.",
+assume = pairs(
+    "--assume", type=values.assumed_version, metavar="NAME=VERSION", help="Stand in for an installed version."
 )
 quick = click.option("--quick", is_flag=True, help="Only read the node; run no probe.")
 model = click.option("--model", metavar="MODEL", help="A folder or a hub name. Only its shapes are read.")
-given = click.option(
+given = pairs(
     "--set",
     "given",
     type=values.setting,
     metavar="KEY=VALUE",
-    multiple=True,
-    callback=as_dict,
     help="Supply a variable or a setting that the launch leaves unknown.",
 )
 launch = bundle(
@@ -96,22 +90,8 @@ job = bundle(
         help="The server's GPUs, such as 0-5. Default: free ones.",
     ),
     click.option("--trainer-devices", type=values.device_list, metavar="LIST", help="The trainer's GPUs, such as 6,7."),
-    click.option(
-        "--server-env",
-        type=values.assignment,
-        metavar="K=V",
-        multiple=True,
-        callback=as_dict,
-        help="Set for the server.",
-    ),
-    click.option(
-        "--trainer-env",
-        type=values.assignment,
-        metavar="K=V",
-        multiple=True,
-        callback=as_dict,
-        help="Set for the trainer.",
-    ),
+    pairs("--server-env", type=values.assignment, metavar="K=V", help="Set for the server."),
+    pairs("--trainer-env", type=values.assignment, metavar="K=V", help="Set for the trainer."),
     model,
 )
 
