@@ -69,8 +69,7 @@ def explain(logs: Paths, *, hung: bool = False, **keywords: Unpack[Keywords]) ->
     """Why did it fail?"""
     from ncclcheck.commands.explain import explain
 
-    options = _options(keywords)
-    return _without_secrets(explain(_listed(logs), hung=hung, assume=options.assume, job=options))
+    return _without_secrets(explain(_listed(logs), hung=hung, job=_options(keywords)))
 
 
 def plan(

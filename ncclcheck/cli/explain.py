@@ -16,7 +16,7 @@ from ncclcheck.model.report import Report
 @flags.launch
 @flags.assume
 @reports
-def explain(on_progress: OnProgress, logs: tuple[str, ...], hung: bool, assume: dict[str, str], **job: Any) -> Report:
+def explain(on_progress: OnProgress, logs: tuple[str, ...], hung: bool, **job: Any) -> Report:
     """Why did it fail?
 
     Finds the first cause in a run's logs, and gives the fix. LOG is a file, a folder or - for standard input: text,
@@ -25,4 +25,4 @@ def explain(on_progress: OnProgress, logs: tuple[str, ...], hung: bool, assume: 
     from ncclcheck.commands.explain import explain
 
     on_progress("reading the logs")
-    return explain(logs, hung=hung, assume=assume, job=Options(**job))
+    return explain(logs, hung=hung, job=Options(**job))

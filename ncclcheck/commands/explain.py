@@ -29,17 +29,14 @@ from ncclcheck.reporting.saved.trimming import trimmed
 from ncclcheck.rules.catalogue import all_signatures
 
 
-def explain(
-    paths: Sequence[str], *, hung: bool = False, assume: Mapping[str, str] | None = None, job: Options | None = None
-) -> Report:
+def explain(paths: Sequence[str], *, hung: bool = False, job: Options | None = None) -> Report:
     if not paths:
         raise UsageError("Name at least one log.")
-    return explain_inputs(list(open_inputs(paths)), hung=hung, assume=assume, job=job)
+    return explain_inputs(list(open_inputs(paths)), hung=hung, job=job)
 
 
-def explain_inputs(
-    inputs: list[LogInput], *, hung: bool = False, assume: Mapping[str, str] | None = None, job: Options | None = None
-) -> Report:
+def explain_inputs(inputs: list[LogInput], *, hung: bool = False, job: Options | None = None) -> Report:
+    job = job or Options()
     # In the order of their names, so that the order in which they were given cannot matter.
     inputs = sorted(inputs, key=lambda log: log.name)
     saved, texts = split_reports(log for log in inputs if not log.passed_over)
@@ -47,18 +44,18 @@ def explain_inputs(
     left_out = LeftOut.of(logs, inputs)
     parts: dict[str, Report] = {}
     if any(map(was_read, logs.sources)):
-        parts["logs"] = _from_logs(logs, hung, assume or {}, job)
+        parts["logs"] = _from_logs(logs, hung, job)
     for each in saved:
         name = f"./{each.name}" if each.name in parts else each.name
         try:
-            parts[name] = _from_saved(each.name, decode(each.data), hung, assume or {})
+            parts[name] = _from_saved(each.name, decode(each.data), hung, job.assume)
         except UsageError as error:
             left_out.unread.append((each.name, str(error)))
         except Exception as error:  # Facts that are each valid can still contradict each other.
             left_out.unread.append((each.name, f"holds facts that cannot be judged ({type(error).__name__})"))
     if not parts:
         raise left_out.refusal()
-    if job and "logs" not in parts:
+    if "logs" not in parts:
         left_out.unread += [(path, "is a launch, which is judged only beside logs") for path in job.launch]
     report = next(iter(parts.values())) if len(parts) == 1 else combined(parts)
     add_comparison(report, parts)
@@ -71,10 +68,10 @@ def explain_inputs(
     return report
 
 
-def _from_logs(logs: Logs, hung: bool, assume: Mapping[str, str], job: Options | None) -> Report:
-    facts = Facts(logs=logs, hung=hung, assumed=dict(assume))
+def _from_logs(logs: Logs, hung: bool, job: Options) -> Report:
+    facts = Facts(logs=logs, hung=hung, assumed=dict(job.assume))
     checks = []
-    if job and job.launch:
+    if job.launch:
         from ncclcheck.launch.layout import add_launch, read_files
 
         files = read_files(job.launch)
@@ -82,7 +79,7 @@ def _from_logs(logs: Logs, hung: bool, assume: Mapping[str, str], job: Options |
             # The launch is read for the versions that the logs show, but those are not the user's assumptions.
             logged = {seen.name: best.value for seen in logs.versions if (best := logs.version(seen.name))}
             facts = add_launch(replace(facts, assumed=logged | facts.assumed), files, job)
-            facts.assumed = dict(assume)
+            facts.assumed = dict(job.assume)
         except UsageError as error:
             # The logs are what was asked about, and a launch that we cannot follow takes nothing from them.
             checks.append(Check(LAUNCH, "skipped", str(error)))

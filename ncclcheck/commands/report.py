@@ -9,10 +9,7 @@ from ncclcheck.diagnosis.view.trouble import users_logs
 from ncclcheck.logs.inputs import LogInput
 from ncclcheck.model.options import OnProgress, Options, no_progress
 from ncclcheck.model.report import Report
-from ncclcheck.reporting.bug_report.sources import (
-    join_sources,
-    with_earlier,
-)
+from ncclcheck.reporting.bug_report.sources import join_sources, with_earlier
 from ncclcheck.reporting.saved.opening import load
 
 
@@ -30,7 +27,7 @@ def report(
     """Each log must be one that can be opened again. Whatever can be refused is refused before any probe starts."""
     saved = load(earlier) if earlier else None
     on_progress("reading the logs")
-    explained = explain_inputs(list(logs), hung=hung, assume=options.assume, job=options) if logs else None
+    explained = explain_inputs(list(logs), hung=hung, job=options) if logs else None
     on_progress("looking for a running job")
     running = inspect(pids, group_port=options.group_port) if pids or not (saved or no_job) else None
     if saved and saved.facts.node:
