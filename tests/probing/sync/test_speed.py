@@ -63,6 +63,13 @@ def test_the_gate_fails_the_command_and_starts_no_search(repro):
     assert result["facts"]["fix_searches"] is None
 
 
+def test_a_failed_gate_leads_with_the_setting_that_slowed_it(repro):
+    first = repro("--min-gbps", 5000, *on_both(OFF), status="error")["findings"][0]
+    assert first["id"] == "sync-too-slow"
+    assert all(name in first["cause"] for name in OFF)
+    assert first["fixes"][0]["env"] == dict.fromkeys(OFF)
+
+
 @pytest.mark.parametrize("arguments", [["0"], ["-1"], ["nan"], ["inf"], ["5", "--against", "http://127.0.0.1:1"]])
 def test_a_gate_that_cannot_work_is_refused(arguments):
     assert "--min-gbps" in refusal("repro", "--min-gbps", *arguments)

@@ -110,16 +110,18 @@ def sync_too_slow(facts: Facts) -> Iterator[Finding]:
         return
     if sync.backend == "gloo":
         cause = f"It ran on the CPU, so this is not the speed of any GPU: {sync.cpu_reason}."
-        fix = Fix("Run it where the job's GPUs can be used.", "both")
+        fixes = [Fix("Run it where the job's GPUs can be used.", "both")]
+    elif detour := next(iter(sync_off_nvlink.judge(facts)), None):
+        cause, fixes = f"{detour.title}.", detour.fixes
     else:
         cause = "Every tensor arrived. The figure is gigabytes a second, without the framework's barriers."
-        fix = Fix("Have the links measured and judged by themselves.", "both", command="ncclcheck doctor")
+        fixes = [Fix("Have the links measured and judged by themselves.", "both", command="ncclcheck doctor")]
     yield Finding(
         severity="error",
         confidence="proven",
         title=f"The weight sync reached {sync.gb_per_s:.3g} GB/s, below --min-gbps {sync.min_gb_per_s:g}",
         cause=cause,
         evidence=[_speed(sync)],
-        fixes=[fix],
+        fixes=fixes,
         check=CHECK_NAME,
     )
