@@ -111,6 +111,12 @@ def test_a_shared_gpu_is_no_error_if_it_rests_on_an_assumed_count(launcher, gpu,
     assert problems(script, gpus=8)["shared-gpu"].severity == severity
 
 
+def test_a_modest_server_has_room_for_a_rank_but_not_for_a_trainer_that_spreads():
+    server = f"CUDA_VISIBLE_DEVICES=1 {SERVE} --gpu_memory_utilization 0.5 &\n"
+    assert "shared-gpu" not in problems(server + TRAIN, gpus=2)
+    assert problems(server + "python grpo.py --use_vllm", gpus=2)["shared-gpu"].severity == "warning"
+
+
 @pytest.mark.parametrize("flag", ["--num_gpus 1", "--include math", "--gpu_ids 0"])
 def test_a_scripts_own_flag_is_not_taken_for_a_launchers(flag):
     [fix] = problems(f"{SERVE} &\npython grpo.py --use_vllm {flag}", gpus=8)["shared-gpu"].fixes

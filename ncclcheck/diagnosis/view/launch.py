@@ -73,9 +73,13 @@ def _trainer_gpus(launch: Launch, server: Server, trainer: Trainer) -> Iterator[
         reason += f"The trainer's {trainer.ranks.flag} is not known, and fewer ranks may leave the server alone."
         is_sure = False
     yield Value(taken, Strength.PREDICTED if is_sure else Strength.ASSUMED, evidence, reason)
+
+
+def _spreading(launch: Launch, server: Server, trainer: Trainer) -> Iterator[Process]:
     if trainer.ranks is None and launch.framework in ("trl", "vf-vllm"):
         reason = "Without a launcher, the Trainer of transformers copies the model to every GPU that it sees."
-        yield Value(seen, Strength.ASSUMED, evidence, reason)
+        seen = Value(trainer.visible or server.devices, Strength.ASSUMED, claim(launch, "trainer", trainer), reason)
+        yield Process("trainer", "trainer", gpus=seen, spreads=True)
 
 
 def _groups(facts: Facts) -> Iterator[Group]:
@@ -94,6 +98,7 @@ def _groups(facts: Facts) -> Iterator[Group]:
         taken = list(_trainer_gpus(launch, launch.server, launch.trainer))
         trainer.gpus = taken.pop(0) if launch.syncs else None
         group.beside = [Process("trainer", "trainer", gpus=gpus) for gpus in taken]
+        group.beside += _spreading(launch, launch.server, launch.trainer)
     yield group
 
 

@@ -54,6 +54,8 @@ class Process:
     gpus: Value[Sequence[int]] | None = None
     gpu_share: float | None = None
     """How much of each of those it takes as it starts."""
+    spreads: bool = False
+    """Nobody gave it those GPUs: it takes whichever it sees."""
     libnccls: list[Value[str]] = field(default_factory=list)
     """The release of each. It may hold two, torch's and PyNccl's."""
     libnccl_path: str | None = None

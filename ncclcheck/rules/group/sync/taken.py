@@ -96,7 +96,7 @@ def shared_gpu(facts: Facts, group: Group) -> Finding | None:
     trainer, server = clashes[0][0], serving[clashes[0][0].host, clashes[0][1]]
     strength, share = placed[trainer].strength, server.gpu_share
     refused = trainer in group.members and group.outcome != "working"
-    if not refused and share and share <= MODEST_SHARE:
+    if not (refused or trainer.spreads) and share and share <= MODEST_SHARE:
         return None
     shared = sorted({gpu for each, gpu in clashes if placed[each].strength == strength})
     which, is_sure = f"GPU{'s' * (len(shared) > 1)} {device_list(shared)}", strength > Strength.ASSUMED
