@@ -16,7 +16,7 @@ from ncclcheck.logs.launches import LAUNCH_SIGNS, Launches
 from ncclcheck.logs.line import Line, Work, Writer
 from ncclcheck.logs.metrics import MetricReader
 from ncclcheck.logs.nccl import NcclLines
-from ncclcheck.logs.patterns import Matcher, any_of
+from ncclcheck.logs.patterns import Matcher
 from ncclcheck.logs.prefilter import Scanner, for_short_logs
 from ncclcheck.logs.retention import Budget
 from ncclcheck.logs.stacks import STACK_SIGNS, Stacks
@@ -110,11 +110,10 @@ class Events:
             self._roles.append((roles.ORDERED if each.in_order else trouble) | roles.VALUED * ("(?P<" in each.pattern))
         self._traceback, self._stack, self._launch, self.idle = range(len(patterns), len(patterns) + 4)
         self._own = [*patterns, TRACEBACK_SIGNS, STACK_SIGNS, LAUNCH_SIGNS, _IDLE, OTHER_TYPE_SIGNS]
-        self._signatures = [signature.pattern for signature in signatures]
         self._signature_indices = range(len(self._own), len(self._own) + len(signatures))
         self._frequent = [_STEP, _SERVED, _IDLE, self.metrics.reading_signs]
         self._frequent += [signature.pattern for signature in signatures if signature.in_order]
-        self.patterns = [*self._own, *self._signatures]
+        self.patterns = [*self._own, *(signature.pattern for signature in signatures)]
         # Every rank prints the same frames and warnings.
         self._remembered = functools.lru_cache(limits.REMEMBERED_MESSAGES)(self._find)
         self._scanner: Scanner | None = None
@@ -141,12 +140,11 @@ class Events:
         return tuple(index for index in matched if self._roles[index] & roles.ORDERED)
 
     def _find(self, text: str) -> tuple[int, ...]:
-        line, (own, signatures) = text.encode(), self._matchers
-        return tuple(sorted([*(own(line) or ()), *map(self._signature_indices.__getitem__, signatures(line) or ())]))
+        return tuple(sorted(self._matcher(text.encode()) or ()))
 
     @functools.cached_property
-    def _matchers(self) -> tuple[Matcher, Matcher]:
-        return any_of(self._own), for_short_logs(self._signatures)
+    def _matcher(self) -> Matcher:
+        return for_short_logs(self.patterns)
 
     def _is_in_the_middle(self, writer: Writer) -> bool:
         return writer in self.tracebacks.open or writer in self._stacks.open or writer in self._launches.open

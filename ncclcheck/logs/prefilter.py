@@ -7,6 +7,7 @@ second to prepare, and is then many times as fast.
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -46,11 +47,17 @@ def for_short_logs(patterns: Iterable[str]) -> Matcher:
 
 @functools.lru_cache(maxsize=4)
 def _for_short_logs(patterns: tuple[str, ...]) -> Matcher:
-    candidates = any_of("|".join(_signs(pattern)) for pattern in patterns)
+    # RE2 builds a trie only of members that are plain literals. Any other member makes all its states larger.
+    literals: dict[str, list[int]] = defaultdict(list)
+    others: dict[str, list[int]] = defaultdict(list)
+    for index, pattern in enumerate(patterns):
+        for sign in _signs(pattern):
+            (literals if _literals(pattern) else others)[sign].append(index)
+    searches = [(any_of(signs), list(signs.values())) for signs in (literals, others) if signs]
 
     def match(line: bytes) -> list[int] | None:
-        found = candidates(line)
-        return found and [index for index in found if tester(patterns[index])(line)]
+        candidates = {index for search, owners in searches for sign in search(line) or () for index in owners[sign]}
+        return [index for index in candidates if tester(patterns[index])(line)] or None
 
     return match
 
