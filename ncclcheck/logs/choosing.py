@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ncclcheck.logs import limits, roles
-from ncclcheck.logs.columns import Column, changes, inverse, latest, mixed
+from ncclcheck.logs.columns import Column, changes, grouped, inverse, latest, mixed
 from ncclcheck.logs.shapes import VERDICT, Described
 from ncclcheck.model.logs.events import WORK_TO_RECOVER_FROM_A_CRASH
 
@@ -38,14 +38,13 @@ class Batch:
 
     def __init__(self, lines: Described, serial: int) -> None:
         self.lines, self.size = lines, len(lines.code)
-        self._order = np.argsort(lines.writer, kind="stable")
+        self._order = np.argsort(lines.writer.astype(np.min_scalar_type(lines.writer.max())), kind="stable")
         self._own = _ByWriter(lines, self._order)
         self._back = inverse(self._order)
         runs, in_last_runs = _runs(lines)
         is_step = lines.code & roles.ORDERED != 0
         self.key = np.where(is_step, runs, self._own.keys(lines, self._order, serial)[self._back])
-        by_key = np.argsort(self.key, kind="stable")
-        starts = changes(self.key[by_key])
+        by_key, starts = grouped(self.key)
         self.ordinal = (np.arange(1, self.size + 1, dtype=np.int32) - latest(starts))[inverse(by_key)]
         """Its number among its copies in the batch."""
         self._firsts, self._lasts = by_key[starts], by_key[np.roll(starts, -1)]
@@ -151,10 +150,10 @@ class _ByWriter:
         return chosen | (self.at < np.maximum.accumulate(reach)), is_event, is_lead
 
     def _last(self, mask: Column, most: int) -> Column:
-        count = np.cumsum(mask, dtype=np.int32)
-        total = np.zeros_like(count)
-        total[self.is_first] = count[np.roll(self.is_first, -1)]
-        return mask & (total[self._first] - count < most)
+        at, last = np.flatnonzero(mask), mask.copy()
+        writers = self._first[at]
+        last[at[:-most][writers[:-most] == writers[most:]]] = False
+        return last
 
 
 def _runs(lines: Described) -> tuple[Column, Column]:

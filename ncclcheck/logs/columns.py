@@ -1,12 +1,18 @@
 """A chunk's lines as columns of numbers, so that all of them are handled in one call."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 Column = np.ndarray[Any, np.dtype[Any]]
+Question = Callable[[int], tuple[int, int]]
+"""From a line's index to the answer, and to how many of the line's first or last bytes it rests on."""
 
+_UNKNOWN = -1
+"""No hash of Python's."""
+_REMEMBERED = 8192
 _MIXER = 0x1E3779B97F4A7C15
 _WIDEST = 160
 _MASKS = np.tri(_WIDEST + 1, _WIDEST, -1, np.uint8) * np.uint8(255)
@@ -26,29 +32,54 @@ class Lines:
     def __getitem__(self, at: int) -> bytes:
         return self.text[self._bounds[at] + 1 : self._bounds[at + 1]]
 
-    def answers(self, at: Column, sizes: Column, ask: Callable[[int], tuple[int, int]], kinds: Column | None) -> Column:
-        """What `ask` says of these lines. It is asked once for all that start with the same `sizes` bytes.
+    def hashes(self, starts: Column, sizes: Column) -> Column:
+        """Of so many bytes from each start. No size is over `_WIDEST`."""
+        words = max(1, (int(sizes.max()) + 7) // 8)
+        text = self.text + bytes(_WIDEST) if starts[-1] + 8 * words > len(self.text) else self.text
+        # As items of one type, whole rows are copied at once.
+        row = np.dtype((np.void, 8 * words))
+        rows = np.ndarray(len(text) - 8 * words + 1, row, text, strides=(1,))[starts].view(np.int64)
+        rows &= np.ndarray(_WIDEST + 1, row, _MASKS, strides=(_WIDEST,))[sizes].view(np.int64)
+        rows ^= rows >> 29
+        return np.asarray(rows.reshape(-1, words) @ _WEIGHTS[:words])
 
-        With `kinds`, it is for all of one kind that end alike. It also says how many of those bytes it relied on.
-        """
+
+class Answers:
+    """To one question about lines, which is asked once for all that start, or end, with the same bytes."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, int] = {}
+
+    def of(self, lines: Lines, at: Column, sizes: Column, ask: Question, kinds: Column | None) -> Column:
+        """By their first `sizes` bytes. With `kinds`, it is by their kind and their last bytes."""
         if not len(at):
             return np.zeros(0, np.int64)
-        starts, ends = self.bounds[at] + 1, self.bounds[at + 1]
+        if len(self._known) > _REMEMBERED:
+            self._known.clear()
+        starts, ends = lines.bounds[at] + 1, lines.bounds[at + 1]
         sizes = np.minimum(np.minimum(sizes, _WIDEST), ends - starts)
-        keys = self._hashes(starts, sizes) if kinds is None else mixed(self._hashes(ends - sizes, sizes), kinds)
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-        answers, needs = np.array(list(map(ask, at[firsts].tolist())), np.int64).T[:, groups]
-        alone = needs > sizes
-        alone[firsts] = False
-        answers[alone] = [ask(each)[0] for each in at[alone].tolist()]
+        keys = lines.hashes(starts, sizes) if kinds is None else mixed(lines.hashes(ends - sizes, sizes), kinds)
+        order, is_first = grouped(keys)
+        firsts, groups = order[is_first], np.empty(len(at), np.intp)
+        groups[order] = np.cumsum(is_first) - 1
+        found = np.fromiter(map(self._known.get, keys[firsts].tolist(), itertools.repeat(_UNKNOWN)), np.int64)
+        new = firsts[found == _UNKNOWN]
+        for key, line, size, group in zip(*(each[new].tolist() for each in (keys, at, sizes, groups)), strict=True):
+            answer, needed = ask(line)
+            if needed <= size:
+                found[group] = self._known[key] = answer
+        answers = found[groups]
+        alone = answers == _UNKNOWN
+        answers[alone] = [ask(line)[0] for line in at[alone].tolist()]
         return np.asarray(answers)
 
-    def _hashes(self, starts: Column, sizes: Column) -> Column:
-        words = int(sizes.max()) // 8 + (sizes.max() < _WIDEST)
-        padded = np.frombuffer(self.text + bytes(_WIDEST), np.uint8)
-        rows = np.lib.stride_tricks.sliding_window_view(padded, 8 * words)[starts]
-        rows = (rows & np.ascontiguousarray(_MASKS[:, : 8 * words]).take(sizes, axis=0)).view(np.int64)
-        return np.asarray((rows ^ (rows >> 29)) @ _WEIGHTS[:words])
+
+def grouped(keys: Column) -> tuple[Column, Column]:
+    """An order that puts equal keys together and is otherwise kept, and whether each in it is the first of its key."""
+    # Sorting numbers that end in their index is ten times as fast as a stable argsort.
+    bits = len(keys).bit_length()
+    order = np.sort(keys * _MIXER >> bits << bits | np.arange(len(keys))) & (1 << bits) - 1
+    return order, changes(keys[order])
 
 
 def latest(mask: Column) -> Column:

@@ -18,7 +18,7 @@ from msgspec import Struct
 from ncclcheck.logs import limits, roles
 from ncclcheck.logs.cleaning import CLEANING_SIGNS, bar_and_message, decoded, pieces_of_redrawn
 from ncclcheck.logs.collectives import COMMUNICATOR, INFO, call_in
-from ncclcheck.logs.columns import Column, Lines
+from ncclcheck.logs.columns import Answers, Column, Lines, Question
 from ncclcheck.logs.events import Events
 from ncclcheck.logs.foreign import ForeignPrefixes
 from ncclcheck.logs.launches import is_export
@@ -113,6 +113,7 @@ class Shapes:
         self._kinds = [_Kind(0)]
         self._table = array("q", [0] * len(_COLUMNS))
         self._heads: dict[bytes, int] = {}
+        self._answers = {bit: Answers() for bit in (_NAMED, _DEPENDS, _TELLS)}
         self._remembered = 0
 
     def describe(self, lines: Lines) -> Described:
@@ -172,9 +173,10 @@ class Shapes:
             head = kinds[id_at[at]].head(lines[at])[0]
             return self._writer(head), len(head) + (kinds[id_at[at]].head is _WHOLE_LINE)
 
-        def ask(bit: int, size: int, question: Callable[[int], tuple[int, int]], answers: Column) -> Column:
-            at = np.flatnonzero(self._column(_CODE, ids) & bit)
-            answers[at] = lines.answers(at, self._column(size, ids[at]), question, None if bit == _NAMED else ids[at])
+        def ask(bit: int, size: int, question: Question, answers: Column) -> Column:
+            at = np.flatnonzero(self._column(_CODE, ids) & bit != 0)
+            sizes = self._column(size, ids[at])
+            answers[at] = self._answers[bit].of(lines, at, sizes, question, None if bit == _NAMED else ids[at])
             return answers
 
         ask(_DEPENDS, _DEPENDS_SIZE, variant, ids)
