@@ -13,7 +13,14 @@ from ncclcheck.model.logs.events import WORK_TO_RECOVER_FROM_A_CRASH
 
 _ENOUGH_WORK = limits.WORK_COUNTED + 4
 """A bar may not have moved."""
-_LAST_WORDS = 3
+_LAST_LINES = (
+    (roles.QUIET, False, 1),
+    (roles.QUIET | roles.IDLE, False, 3),
+    (roles.WORK, True, 3),
+    (roles.PROGRESS, True, 1),
+    (roles.STEP, True, WORK_TO_RECOVER_FROM_A_CRASH),
+)
+"""Of a writer's lines that have some role, or that lack it, so many of the last are read."""
 _PAST_A_MESSAGE = limits.MESSAGE_LINES + 4
 """How far a passage may reach past its last marked line, unless that is a frame."""
 _FURTHER_LINES = 4
@@ -53,40 +60,43 @@ class Batch:
         self._can_wait = code & (roles.ORDERED | roles.CONTEXT) == 0
         self.lasting = self.key[self._firsts[self._can_wait]]
         """The keys whose copies need not be read in every batch."""
+        part = lines.code & (roles.PASSAGE | roles.HEADER)
+        self.heads_bare_frames = (part & roles.HEADER != 0) & np.roll((lines.writer == 0) & (part == roles.PASSAGE), -1)
+        """Ray prefixes only the first line of a traceback of its own."""
 
-    def choose(self, before: Column, after: Column, recovering: list[int]) -> tuple[Choice, dict[int, int]]:
+    def choose(self, before: Column, after: "Batch | None", recovering: list[int]) -> tuple[Choice, dict[int, int]]:
         """Also returns how many copies of each key are left to the next batch.
 
-        It is given the lasting keys of its neighbors, and the writers whose work still counts for an earlier event.
+        It is given the lasting keys of the last batch, and the writers whose work still counts for an earlier event.
         """
         code, order, back, own = self.lines.code, self._order, self._back, self._own
         keys = self.key[self._firsts]
-        waits = self._can_wait & np.isin(keys, after)
+        waits = self._can_wait & np.isin(keys, after.lasting if after else [])
         for_metrics = _for_metrics(code)
         is_end = for_metrics & (code & roles.CONTEXT != 0)
         is_end[self._firsts[~(self._can_wait & np.isin(keys, before))]] = is_end[self._lasts[~waits]] = True
         is_end &= self._matters
         is_recovering = np.isin(self.lines.writer[order], recovering)
-        masks = own.with_context(is_end[order], is_recovering)
-        # Ray prefixes only the first line of a traceback of its own.
+        last_words = own.last_words(after._own if after else None)
+        masks = own.with_context(is_end[order], last_words, is_recovering)
         chosen = masks[0][back]
-        is_bare_frame = chosen & (self.lines.writer == 0) & (code & (roles.PASSAGE | roles.HEADER) == roles.PASSAGE)
-        headers = np.roll(is_bare_frame, -1) & (code & roles.HEADER != 0) & ~chosen
+        headers = self.heads_bare_frames & np.roll(chosen, -1) & ~chosen
         if headers.any():
-            masks = own.with_context((is_end | headers)[order], is_recovering)
+            masks = own.with_context((is_end | headers)[order], last_words, is_recovering)
         chosen, is_event, is_lead = (mask[back] for mask in masks)
         left = dict(zip(keys[waits].tolist(), self.ordinal[self._lasts[waits]].tolist(), strict=True))
         return Choice(chosen, is_event, is_lead, for_metrics, own.inside[back]), left
 
     @functools.cached_property
     def _by_writer(self) -> memoryview:
-        return (self.lines.writer[self._order].astype(np.int64) * self.size + self._order).data
+        places = self.lines.writer[self._order].astype(np.int64) * self.size + self._order
+        return np.sort(np.concatenate([places, np.flatnonzero(self.lines.code & roles.SHARED != 0)])).data
 
-    def next_line(self, writer: int, at: int) -> int:
-        """The index of the writer's first line after that one, or 0."""
+    def next_line(self, writer: int, at: int) -> int | None:
+        """The index of the writer's first line after that one."""
         place = bisect.bisect(self._by_writer, writer * self.size + at)
-        found, index = divmod(self._by_writer[place], self.size) if place < self.size else (-1, 0)
-        return index if found == writer else 0
+        found, index = divmod(self._by_writer[place], self.size) if place < len(self._by_writer) else (-1, 0)
+        return index if found == writer else None
 
 
 class _ByWriter:
@@ -95,8 +105,8 @@ class _ByWriter:
     def __init__(self, lines: Described, order: Column) -> None:
         self._role = lines.code.astype(np.int32)[order]
         self.at = np.arange(len(lines.code), dtype=np.int32)
-        self.is_first = changes(lines.writer[order])
-        self._first = latest(self.is_first)
+        self._writer = lines.writer[order]
+        self.is_first = changes(self._writer)
         self._previous = np.roll(latest(~self.has(roles.QUIET) | self.is_first), 1)
         marked = self.has(roles.PASSAGE)
         last = latest(marked | self.is_first)
@@ -126,34 +136,48 @@ class _ByWriter:
         key[at] = mixed(key[at], np.where(self.has(roles.INIT)[init], key[init], serial))
         return key
 
-    def with_context(self, is_end: Column, is_recovering: Column) -> tuple[Column, Column, Column]:
+    @functools.cached_property
+    def _last_lines(self) -> list[Column]:
+        """The indices of each writer's last lines, for each of `_LAST_LINES`."""
+        found = []
+        for role, is_wanted, most in _LAST_LINES:
+            at = np.flatnonzero(self.has(role) == is_wanted)
+            writers = self._writer[at]
+            found.append(np.concatenate([at[:-most][writers[:-most] != writers[most:]], at[-most:]]))
+        return found
+
+    def last_words(self, after: "_ByWriter | None") -> Column:
+        """The indices of those that the next batch does not replace."""
+        if after is None:
+            return np.concatenate(self._last_lines)
+        found = []
+        for (_, _, most), own, theirs in zip(_LAST_LINES, self._last_lines, after._last_lines, strict=True):
+            counts = np.bincount(after._writer[theirs], minlength=self._writer[-1] + 1)
+            found.append(own[counts[self._writer[own]] < most])
+        return np.concatenate(found)
+
+    def with_context(self, is_end: Column, last_words: Column, is_recovering: Column) -> tuple[Column, Column, Column]:
         """From the first and last of each line's copies: all that are chosen, the events, and the leads."""
         is_event = is_end & self.has(roles.EVENT)
-        chosen = is_end | self.is_first | self._last(~self.has(roles.QUIET | roles.IDLE), _LAST_WORDS)
-        chosen |= self._last(~self.has(roles.QUIET), 1)
+        chosen = is_end | (self.is_first & self.has(roles.ORDERED))
+        chosen[last_words] = True
+        # A passage may go on in the next batch.
+        unfinished = self._last_lines[0]
+        chosen[unfinished] |= self.inside[unfinished]
         is_trouble = is_event & self.has(roles.TROUBLE)
         since = latest(is_trouble | self.is_first)
         counts = is_trouble[since] | is_recovering
         for role, most in ((roles.WORK, _ENOUGH_WORK), (roles.BREAK, 1)):
             count = np.cumsum(self.has(role), dtype=np.int32)
             chosen |= counts & self.has(role) & (count - count[since] <= most)
-        chosen |= self._last(self.has(roles.STEP), WORK_TO_RECOVER_FROM_A_CRASH) | self._last(
-            self.has(roles.WORK), _LAST_WORDS
-        )
         chosen[latest(self.has(roles.INIT) | self.is_first)[chosen & self.has(roles.MEMBER)]] = True
 
-        within = np.flatnonzero(chosen & self.inside & (is_event | ~self.has(_ALONE)))
+        within = np.flatnonzero(chosen & self.inside & (is_event | self.has(roles.PASSAGE) | ~self.has(_ALONE)))
         reach = np.zeros_like(self.at)
         reach[self._begin[within]] = within + 1
         is_lead = np.zeros_like(chosen)
-        is_lead[self._previous[self._begin[within]]] = True
+        is_lead[self._previous[self._begin[within]]] = is_lead[unfinished] = True
         return chosen | (self.at < np.maximum.accumulate(reach)), is_event, is_lead
-
-    def _last(self, mask: Column, most: int) -> Column:
-        at, last = np.flatnonzero(mask), mask.copy()
-        writers = self._first[at]
-        last[at[:-most][writers[:-most] == writers[most:]]] = False
-        return last
 
 
 def _runs(lines: Described) -> tuple[Column, Column]:

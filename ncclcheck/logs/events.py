@@ -40,7 +40,7 @@ _IDLE = (
     r"|^(?:\[Rank \d+\] )?frame #\d"
 )
 _FATAL = r"^(?:[\w./ -]{1,60}: )?(?:[Ee]rror|ERROR|[Ff]atal(?: [Ee]rror)?|FATAL|CRITICAL): \S"
-_LINK = r"\] -> \d+\[\w+\] (?:\[\w+\] )?via "
+_LINK = r"\d+\[\w+\] -> \d+\[\w+\] (?:\[\w+\] )?via "
 _NETWORK = r"Using network \w|(?:Bootstrap|NET/IB|NET/Socket) ?: Using "
 _BREAK = r"^```|^==> .* <==$"
 """Where a pasted log ends: what follows is not the same process carrying on."""

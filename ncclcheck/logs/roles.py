@@ -36,6 +36,10 @@ TROUBLE = 1 << 19
 """It matters whether its process went on working after it."""
 LOGGED = 1 << 20
 """It has a level, which a traceback right under it may take."""
+PROGRESS = 1 << 21
+"""It has a progress bar of any kind."""
+SHARED = 1 << 22
+"""Beside its writer's message, it has one that names no writer."""
 
-FREE = 1 << 21
+FREE = 1 << 23
 """The first bit that is no role."""

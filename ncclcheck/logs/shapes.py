@@ -47,6 +47,7 @@ _GARBLED = re.compile(
 )
 """A prefix with an impossible number. Its line says nothing of the others of its shape."""
 _PREFIX_END = re.compile(r"[]):|>]")
+_OTHER_DIGITS = bytes.maketrans(b"0123456789", b"1234567890")
 _LONGEST_HEAD = 300
 _SLACK = 4
 """By how many digits another writer's head may be longer."""
@@ -245,7 +246,7 @@ class Shapes:
         for piece in found:
             text = piece.text.strip()
             if piece.progress:
-                role |= roles.WORK | roles.BAR * numbers_steps(text)
+                role |= roles.WORK | roles.PROGRESS | roles.BAR * numbers_steps(text)
             elif text:
                 role &= ~roles.QUIET
                 matched, own, kept = self._role(text, piece.fields)
@@ -254,6 +255,7 @@ class Shapes:
                 depends += [("", "")] if _GARBLED.match(text) else self._deciding(text)
         kind = _Kind(role | _NAMED * any(map(identity_of, found)) | _DEPENDS * bool(depends) | _TELLS * bool(tells))
         writers = {identity_of(piece) for piece in found if not piece.progress}
+        kind.code |= roles.SHARED * (None in writers and len(writers) > 1)
         if len(writers - {None}) > 1 or (len(writers) > 1 and role & roles.EVENT):
             kind.code |= roles.UNIQUE | roles.EVENT
         elif (last := identity_of(found[-1])) and identity_of(found[0]) in (None, last):
@@ -274,7 +276,7 @@ class Shapes:
                 kind.step = re.compile(pattern.removeprefix("^").encode())  # Its groups come sooner than RE2's.
         else:
             verdict.append(((), " ".join(name for name in IDENTITY if name in found[-1].fields)))
-        kind.code += hash(tuple(verdict)) % 2**38 * VERDICT
+        kind.code += hash(tuple(verdict)) % (2**63 // VERDICT) * VERDICT
         return kind
 
     def _role(self, text: str, fields: dict[str, str]) -> tuple[tuple[int, ...], int, list[_Landmarks]]:
@@ -305,8 +307,11 @@ class Shapes:
     def _head_of(self, line: bytes, identity: object) -> Callable[[bytes], Any]:
         """Up to the first closing sign at which the writer is known. No such sign is left out of a shape."""
         for sign in _PREFIX_END.finditer(line[:_LONGEST_HEAD].decode("latin-1")):
-            head = line[: sign.end()]
-            if self._writer(head) == self.number_of(identity):
+            head, rest = line[: sign.end()], line[sign.end() :]
+            if self._writer(head) != self.number_of(identity):
+                continue
+            # A later prefix has the last word, and may hold the same number by chance.
+            if identity_of(self._pieces(head + rest.translate(_OTHER_DIGITS))[-1]) == identity:
                 escaped = re.escape(head[-1:])
                 return re.compile(b"(?:[^%b]*%b){%d}" % (escaped, escaped, head.count(head[-1:]))).match
         return _WHOLE_LINE

@@ -10,7 +10,7 @@ import numpy as np
 from ncclcheck.logs import limits, roles
 from ncclcheck.logs.choosing import Batch
 from ncclcheck.logs.cleaning import decoded
-from ncclcheck.logs.columns import Column, Lines
+from ncclcheck.logs.columns import Lines
 from ncclcheck.logs.events import Events
 from ncclcheck.logs.shapes import Described, Shapes
 from ncclcheck.logs.text import TextReader
@@ -55,6 +55,8 @@ class Skimmer:
         self._held: tuple[_Text, Batch] | None = None
         """A batch waits for the next, which tells whose last copies are in it."""
         self._before = _NO_KEYS
+        self._awaited: set[int] = set()
+        """The writers whose next line a reader needs, and which had no more in the last batch."""
         self._counted: dict[int, int] = {}
         """By key, the ordinal of the last copy that was read. Copies left over from earlier batches put it below 0."""
 
@@ -96,11 +98,11 @@ class Skimmer:
             text.described.clear()
             self._held = text, Batch(lines, next(self._serials))
         if held:
-            self._read_batch(*held, after=self._held[1].lasting if self._held else _NO_KEYS)
+            self._read_batch(*held, after=self._held[1] if self._held else None)
         if is_last and self._held:
             self._end_batch(is_last)
 
-    def _read_batch(self, text: _Text, batch: Batch, after: Column) -> None:
+    def _read_batch(self, text: _Text, batch: Batch, after: Batch | None) -> None:
         reader, counted, strip = self._reader, self._counted, self._reader.foreign.strip
         recovering = list(map(self._shapes.number_of, reader.writers.recovering()))
         choice, left = batch.choose(self._before, after, recovering)
@@ -109,8 +111,26 @@ class Skimmer:
 
         chosen, is_event, is_lead, for_metrics, in_passage = (column.data for column in choice)
         code, shape, _, writer, key, ordinal = (column.data for column in (*batch.lines, batch.key, batch.ordinal))
-        waiting = np.flatnonzero(choice.chosen | choice.is_lead | choice.for_metrics).tolist()
         wanted: set[int] = set()
+        waiting = np.flatnonzero(choice.chosen | choice.is_lead | choice.for_metrics).tolist()
+
+        def want_next(at: int, writers: set[int]) -> None:
+            found = {each: batch.next_line(each, at) for each in writers}
+            self._awaited |= {each for each, index in found.items() if index is None}
+            further = {index for index in found.values() if index is not None}
+            # The very next line may go on with the message, with no prefix.
+            if at + 1 < batch.size and not (writer[at + 1] and in_passage[at + 1]):
+                further.add(at + 1)
+            for index in further - wanted:
+                if index - 1 > at and writer[index - 1] and batch.heads_bare_frames[index - 1]:
+                    chosen[index - 1] = True
+                    heapq.heappush(waiting, index - 1)
+                wanted.add(index)
+                heapq.heappush(waiting, index)
+
+        unanswered, self._awaited = self._awaited, set()
+        if unanswered:
+            want_next(-1, unanswered)
         first, last, since = reader.next_number, -1, reader.next_number
         while waiting:
             at = heapq.heappop(waiting)
@@ -130,14 +150,7 @@ class Skimmer:
             # Lines about communicators are read often and have no followers, so they would keep copies being read.
             since = number if is_event[at] and code[at] & (roles.INIT | roles.TROUBLE) != roles.INIT else since
             if (awaited := reader.awaited(since, is_chosen=bool(chosen[at]))) is not None:
-                writers = {writer[at], *(self._shapes.number_of(each.identity) for each in awaited)}
-                further = {batch.next_line(each, at) for each in writers}
-                # The very next line may go on with the message, with no prefix.
-                if at + 1 < batch.size and not (writer[at + 1] and in_passage[at + 1]):
-                    further.add(at + 1)
-                for each in further - wanted - {0}:
-                    wanted.add(each)
-                    heapq.heappush(waiting, each)
+                want_next(at, {writer[at], *(self._shapes.number_of(each.identity) for each in awaited)})
         reader.advance(batch.size, is_whole=text.chunks[-1].text.endswith(b"\n"))
         self._counted = {each: counted.get(each, 0) - copies for each, copies in left.items()}
         self._before = batch.lasting
