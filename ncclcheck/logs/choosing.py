@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ncclcheck.logs import limits, roles
-from ncclcheck.logs.columns import Column, changes, grouped, inverse, latest, mixed
+from ncclcheck.logs.columns import Column, changes, grouped, inverse, latest, leading, mixed
 from ncclcheck.logs.shapes import VERDICT, Described
 from ncclcheck.model.logs.events import WORK_TO_RECOVER_FROM_A_CRASH
 
-_ENOUGH_WORK = limits.WORK_COUNTED + 4
-"""A bar may not have moved."""
+_ENOUGH_WORK = limits.WORK_COUNTED + 5
+"""A bar may not have moved, and the event's own line may have one."""
 _LAST_LINES = (
     (roles.QUIET, False, 1),
     (roles.QUIET | roles.IDLE, False, 3),
@@ -71,10 +71,11 @@ class Batch:
         """
         code, order, back, own = self.lines.code, self._order, self._back, self._own
         keys = self.key[self._firsts]
-        waits = self._can_wait & np.isin(keys, after.lasting if after else [])
+        waits = self._can_wait & np.isin(keys, after.lasting if after else [], assume_unique=True)
         for_metrics = _for_metrics(code)
         is_end = for_metrics & (code & roles.CONTEXT != 0)
-        is_end[self._firsts[~(self._can_wait & np.isin(keys, before))]] = is_end[self._lasts[~waits]] = True
+        has_waited = self._can_wait & np.isin(keys, before, assume_unique=True)
+        is_end[self._firsts[~has_waited]] = is_end[self._lasts[~waits]] = True
         is_end &= self._matters
         is_recovering = np.isin(self.lines.writer[order], recovering)
         last_words = own.last_words(after._own if after else None)
@@ -120,9 +121,10 @@ class _ByWriter:
 
     def keys(self, lines: Described, order: Column, serial: int) -> Column:
         """Equal for lines that are copies of each other, in all that is kept of them."""
-        code, shape, told, writer = (column[order] for column in lines)
-        place = mixed(self.at.astype(np.int64), np.array(serial + 1))
-        key = mixed(code, writer, told, shape * self.has(roles.EVENT | roles.MEMBER), place * self.has(roles.UNIQUE))
+        shape, told = lines.shape[order], lines.told[order]
+        key = mixed(lines.code[order], self._writer, told, shape * self.has(roles.EVENT | roles.MEMBER))
+        at = np.flatnonzero(self.has(roles.UNIQUE))
+        key[at] = mixed(key[at], at, np.array(serial + 1))
         at = np.flatnonzero(self.has(roles.EVENT) & self.inside)
         own = mixed(shape, told) * self.has(roles.PASSAGE)
         marks, texts = np.cumsum(own), np.cumsum(shape)
@@ -130,7 +132,7 @@ class _ByWriter:
         lead = self._previous[begin]
         announces = shape[lead] * (self.has(roles.LOGGED)[lead] & (order[begin] - order[lead] == 1))
         so_far = marks[at] - marks[begin] + own[begin]
-        key[at] = mixed(key[at], so_far, code[lead], announces, texts[further] - texts[at])
+        key[at] = mixed(key[at], so_far, lines.code[order[lead]], announces, texts[further] - texts[at])
         at = np.flatnonzero(self.has(roles.MEMBER))
         init = latest(self.has(roles.INIT) | self.is_first)[at]
         key[at] = mixed(key[at], np.where(self.has(roles.INIT)[init], key[init], serial))
@@ -139,12 +141,8 @@ class _ByWriter:
     @functools.cached_property
     def _last_lines(self) -> list[Column]:
         """The indices of each writer's last lines, for each of `_LAST_LINES`."""
-        found = []
-        for role, is_wanted, most in _LAST_LINES:
-            at = np.flatnonzero(self.has(role) == is_wanted)
-            writers = self._writer[at]
-            found.append(np.concatenate([at[:-most][writers[:-most] != writers[most:]], at[-most:]]))
-        return found
+        own = ((np.flatnonzero(self.has(role) == is_wanted), most) for role, is_wanted, most in _LAST_LINES)
+        return [leading(at[::-1], self._writer, most) for at, most in own]
 
     def last_words(self, after: "_ByWriter | None") -> Column:
         """The indices of those that the next batch does not replace."""
@@ -168,8 +166,7 @@ class _ByWriter:
         since = latest(is_trouble | self.is_first)
         counts = is_trouble[since] | is_recovering
         for role, most in ((roles.WORK, _ENOUGH_WORK), (roles.BREAK, 1)):
-            count = np.cumsum(self.has(role), dtype=np.int32)
-            chosen |= counts & self.has(role) & (count - count[since] <= most)
+            chosen[leading(np.flatnonzero(counts & self.has(role)), since, most)] = True
         chosen[latest(self.has(roles.INIT) | self.is_first)[chosen & self.has(roles.MEMBER)]] = True
 
         within = np.flatnonzero(chosen & self.inside & (is_event | self.has(roles.PASSAGE) | ~self.has(_ALONE)))

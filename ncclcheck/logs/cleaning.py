@@ -82,14 +82,14 @@ def as_printed(text: str) -> str:
     """Undoes what a browser or a chat has changed. Beside plain quotes, curly ones are a string's own."""
     if "\u2019" in text or "\u201d" in text:
         text = _ONLY_CURLY_QUOTES.sub(lambda line: line[0].translate(_PLAIN_QUOTES), text)
-    if "&quot;" in text:
+    if "&" in text:
         text = _ESCAPED_FRAME.sub(lambda line: html.unescape(line[0]), text)
     return text.replace("\xa0", " ").replace("\u202f", " ")
 
 
 def decoded(lines: bytes) -> str:
     text = as_printed(strip_colours(lines.decode(errors="replace")))
-    return text.replace("\r\n", "\n") if "\r" in text else text
+    return text.replace("\r\n", "\n") if "\r" in text and "\n" in text else text
 
 
 def pieces(number: int, raw: str, outer: dict[str, str] | None = None, depth: int = 0) -> list[Piece]:

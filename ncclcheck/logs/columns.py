@@ -88,6 +88,12 @@ def latest(mask: Column) -> Column:
     return np.repeat(at[:-1], np.diff(at))
 
 
+def leading(at: Column, groups: Column, most: int) -> Column:
+    """Of some indices, so many of the first in each run that has one value in `groups`."""
+    own = groups[at]
+    return np.concatenate([at[:most], at[most:][own[most:] != own[:-most]]])
+
+
 def inverse(order: Column) -> Column:
     back = np.empty(len(order), np.intp)
     back[order] = np.arange(len(order))
@@ -103,5 +109,7 @@ def changes(values: Column) -> Column:
 def mixed(first: Column, *others: Column) -> Column:
     """A hash of each row."""
     for other in others:
-        first = (first ^ (first >> 29)) * _MIXER + other
+        first = first >> 29 ^ first
+        first *= _MIXER
+        first += other
     return first

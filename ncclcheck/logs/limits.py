@@ -6,8 +6,8 @@ FILES = 20_000
 CHUNK_BYTES = MIB // 4
 SKIM_BYTES = MIB
 """Logs that are longer, taken together, are skimmed."""
-BATCH_BYTES = 4 * MIB
-BATCH_LINES = 30_000
+BATCH_BYTES = 3 * MIB
+BATCH_LINES = 24_000
 SKIMMED_WRITERS = 1500
 """With more, a batch has so few lines of each that nearly all of them are chosen."""
 REMEMBERED_MESSAGES = 4096

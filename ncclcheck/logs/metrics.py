@@ -34,6 +34,7 @@ _KEPT_WHOLE = 16
 class _Names:
     def __init__(self) -> None:
         self.owners: dict[str, Metrics] = {name: each for each in all_metrics() for name in each.names}
+        self.measures = {name: each.names[name] for name, each in self.owners.items()}
         # A label in words has its value after a space. With a key, that is the summary that wandb prints at the end.
         keys = "|".join(re.escape(name) for name in self.owners)
         labels = "|".join(re.escape(name) for name in self.owners if " " in name)
@@ -53,6 +54,13 @@ class _Names:
 
 
 _names = functools.cache(_Names)
+
+
+@functools.lru_cache(maxsize=256)
+def _owner_of(*names: str) -> tuple[Metrics, bool]:
+    """Also whether they tell which it is. Frameworks that build on one another share the name of the step's time."""
+    telling = [name for name in names if _names().measures[name] != "step"]
+    return _names().owners[(telling or names)[0]], bool(telling)
 
 
 @dataclass(slots=True)
@@ -142,10 +150,7 @@ class MetricReader:
         readings = self._readings(text, names)
         if not readings:
             return
-        owners = self._names.owners
-        # Frameworks that build on one another share the name of the step's time.
-        telling = next((name for name in readings if owners[name].names[name] != "step"), None)
-        metrics = owners[telling or next(iter(readings))]
+        metrics, is_telling = _owner_of(*readings)
         if metrics.ignore and re.search(metrics.ignore, text):
             return
         found = (metrics.step and self._names.steps[metrics.framework](text)) or _JSON_STEP.search(text)
@@ -156,18 +161,18 @@ class MetricReader:
         position = step if step is not None else float(epoch[1]) if epoch else None
 
         run = self._open.get(step is not None)
-        if run and position is not None and any(_went_back(run, *each, position, line) for each in readings.items()):
+        if run and position is not None and _went_back(run, readings, position, line):
             self._close(run, line.source.name)
             run = None
         run = self._open[step is not None] = run or _Run(numbered=step is not None)
-        if telling:
+        if is_telling:
             run.framework = run.framework or metrics.framework
         if not run.lines or not run.latest.isdisjoint(readings):
             run.lines, run.latest = run.lines + 1, set()
             self._note_bar(run)
         run.latest.update(readings)
         for name, value in readings.items():
-            series = run.series.get(name) or run.series.setdefault(name, _Series(owners[name].names[name]))
+            series = run.series.get(name) or run.series.setdefault(name, _Series(self._names.measures[name]))
             if position is not None:
                 series.positions[line.writer] = position
                 if step is not None and step <= series.position:
@@ -231,12 +236,15 @@ def _number(text: str) -> float | None:
     return math.copysign(_LARGEST, value) if math.isfinite(value) else None
 
 
-def _went_back(run: _Run, name: str, value: float | None, position: float, line: Line) -> bool:
+def _went_back(run: _Run, readings: dict[str, float | None], position: float, line: Line) -> bool:
     """Whether a run was resumed or started again, as opposed to a rank's lagging behind another."""
-    series = run.series.get(name)
-    if series is None or position >= series.position or (position, value) in series.recent:
-        return False
-    return position <= series.positions.get(line.writer, position)
+    for name, value in readings.items():
+        series = run.series.get(name)
+        if series is None or position >= series.position or (position, value) in series.recent:
+            continue
+        if position <= series.positions.get(line.writer, position):
+            return True
+    return False
 
 
 def _repeats(run: TrainingRun, other: TrainingRun) -> bool:

@@ -130,7 +130,7 @@ class Shapes:
             self._forget()
             return self.describe(lines)
         their_shapes = np.fromiter(map(hash, map(shapes.__getitem__, new.tolist())), np.int64)
-        self._events.shapes_met += len(np.unique(their_shapes))
+        self._events.shapes_met += len(set(their_shapes.tolist()))
         if not (screened := self._screened(text, len(new))):
             return self._describe(lines, shapes, ids)
         is_ordinary, stand_ins = screened
@@ -225,7 +225,7 @@ class Shapes:
         if len(parts) != 2 * count + 1:  # A prefix that ends its line can take the line's end with it.
             return None
         messages = Lines("\n".join([*map(str.strip, parts[2::2]), ""]).encode())
-        suspects = np.unique(np.searchsorted(messages.bounds[1:-1], scanner.ends(messages.text))).tolist()
+        suspects = set(np.searchsorted(messages.bounds[1:-1], scanner.ends(messages.text)).tolist())
         stand_ins = Lines(f"{_STAND_IN}\n".join([*parts[1::2], ""]).encode())
         described = self._describe(stand_ins, *self._known(stand_ins))
         is_ordinary = described.code & _PLAIN != 0

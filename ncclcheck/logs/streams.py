@@ -99,7 +99,7 @@ class Content:
         data, rest = self._head + self._stream.read(limits.CHUNK_BYTES), b""
         while data:
             text = (rest + (data if self._encoding == "utf-8" else decoder.decode(data).encode())).replace(b"\0", b"")
-            text = text.replace(codecs.BOM_UTF8, b"") if codecs.BOM_UTF8[0] in text else text
+            text = text.replace(codecs.BOM_UTF8, b"") if all(map(text.__contains__, codecs.BOM_UTF8)) else text
             data = self._stream.read(limits.CHUNK_BYTES)
             if not data:
                 rest = text
