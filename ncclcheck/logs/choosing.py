@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,9 @@ class Choice(NamedTuple):
 class Batch:
     """Some megabytes of lines, each with a key that it shares with its copies, in other batches too."""
 
-    def __init__(self, lines: Described, serial: int) -> None:
+    def __init__(self, lines: Described, serial: int, says_less: Callable[[int, int], bool]) -> None:
         self.lines, self.size = lines, len(lines.code)
+        self.heads_bare_frames = _adopt_bare_frames(lines, says_less)
         self._order = np.argsort(lines.writer.astype(np.min_scalar_type(lines.writer.max())), kind="stable")
         self._own = _ByWriter(lines, self._order)
         self._back = inverse(self._order)
@@ -60,9 +62,6 @@ class Batch:
         self._can_wait = code & (roles.ORDERED | roles.CONTEXT) == 0
         self.lasting = self.key[self._firsts[self._can_wait]]
         """The keys whose copies need not be read in every batch."""
-        part = lines.code & (roles.PASSAGE | roles.HEADER)
-        self.heads_bare_frames = (part & roles.HEADER != 0) & np.roll((lines.writer == 0) & (part == roles.PASSAGE), -1)
-        """Ray prefixes only the first line of a traceback of its own."""
 
     def choose(self, before: Column, after: "Batch | None", recovering: list[int]) -> tuple[Choice, dict[int, int]]:
         """Also returns how many copies of each key are left to the next batch.
@@ -131,8 +130,10 @@ class _ByWriter:
         begin, further = self._begin[at], np.minimum(at + _FURTHER_LINES, len(key) - 1)
         lead = self._previous[begin]
         announces = shape[lead] * (self.has(roles.LOGGED)[lead] & (order[begin] - order[lead] == 1))
-        so_far = marks[at] - marks[begin] + own[begin]
-        key[at] = mixed(key[at], so_far, lines.code[order[lead]], announces, texts[further] - texts[at])
+        # What an exception is to the readers depends on those that are chained after it, too.
+        end = np.searchsorted(self._begin, begin, side="right") - 1
+        so_far, to_come = marks[at] - marks[begin] + own[begin], marks[end] - marks[at]
+        key[at] = mixed(key[at], so_far, to_come, lines.code[order[lead]], announces, texts[further] - texts[at])
         at = np.flatnonzero(self.has(roles.MEMBER))
         init = latest(self.has(roles.INIT) | self.is_first)[at]
         key[at] = mixed(key[at], np.where(self.has(roles.INIT)[init], key[init], serial))
@@ -175,6 +176,22 @@ class _ByWriter:
         is_lead = np.zeros_like(chosen)
         is_lead[self._previous[self._begin[within]]] = is_lead[unfinished] = True
         return chosen | (self.at < np.maximum.accumulate(reach)), is_event, is_lead
+
+
+def _adopt_bare_frames(lines: Described, says_less: Callable[[int, int], bool]) -> Column:
+    """Ray prefixes only the first line of a traceback of its own. Returns whether each line is such a one.
+
+    The frame under it is made to start a passage, and to tell whose that is.
+    """
+    code, _, told, writer = lines
+    at = np.flatnonzero(code[:-1] & roles.HEADER != 0)
+    at = at[(code[at + 1] & (roles.PASSAGE | roles.HEADER) == roles.PASSAGE) & (writer[at + 1] != writer[at])]
+    at = at[np.fromiter(map(says_less, writer[at + 1].tolist(), writer[at].tolist()), bool)]
+    code[at + 1] |= roles.HEADER
+    told[at + 1] += writer[at]
+    heads = np.zeros(len(code), bool)
+    heads[at] = True
+    return heads
 
 
 def _runs(lines: Described) -> tuple[Column, Column]:

@@ -1,6 +1,5 @@
 """A chunk's lines as columns of numbers, so that all of them are handled in one call."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,7 @@ Column = np.ndarray[Any, np.dtype[Any]]
 Question = Callable[[int], tuple[int, int]]
 """From a line's index to the answer, and to how many of the line's first or last bytes it rests on."""
 
-_UNKNOWN = -1
-"""No hash of Python's."""
-_REMEMBERED = 8192
+_SLOT_BITS = 13
 _MIXER = 0x1E3779B97F4A7C15
 _WIDEST = 160
 _MASKS = np.tri(_WIDEST + 1, _WIDEST, -1, np.uint8) * np.uint8(255)
@@ -48,30 +45,36 @@ class Answers:
     """To one question about lines, which is asked once for all that start, or end, with the same bytes."""
 
     def __init__(self) -> None:
-        self._known: dict[int, int] = {}
+        self._keys = np.full(1 << _SLOT_BITS, _MIXER)
+        self._answers = np.zeros(1 << _SLOT_BITS, np.int64)
 
     def of(self, lines: Lines, at: Column, sizes: Column, ask: Question, kinds: Column | None) -> Column:
         """By their first `sizes` bytes. With `kinds`, it is by their kind and their last bytes."""
-        if not len(at):
-            return np.zeros(0, np.int64)
-        if len(self._known) > _REMEMBERED:
-            self._known.clear()
         starts, ends = lines.bounds[at] + 1, lines.bounds[at + 1]
-        sizes = np.minimum(np.minimum(sizes, _WIDEST), ends - starts)
-        keys = lines.hashes(starts, sizes) if kinds is None else mixed(lines.hashes(ends - sizes, sizes), kinds)
-        order, is_first = grouped(keys)
-        firsts, groups = order[is_first], np.empty(len(at), np.intp)
-        groups[order] = np.cumsum(is_first) - 1
-        found = np.fromiter(map(self._known.get, keys[firsts].tolist(), itertools.repeat(_UNKNOWN)), np.int64)
-        new = firsts[found == _UNKNOWN]
-        for key, line, size, group in zip(*(each[new].tolist() for each in (keys, at, sizes, groups)), strict=True):
-            answer, needed = ask(line)
-            if needed <= size:
-                found[group] = self._known[key] = answer
-        answers = found[groups]
-        alone = answers == _UNKNOWN
-        answers[alone] = [ask(line)[0] for line in at[alone].tolist()]
+        # A line's edge counts as one more byte.
+        reaches = np.minimum(np.minimum(sizes, _WIDEST), ends - starts + 1)
+        sizes = np.minimum(reaches, ends - starts)
+        keys = mixed(lines.hashes(starts if kinds is None else ends - sizes, sizes), reaches)
+        keys = keys if kinds is None else mixed(keys, kinds)
+        slots = _slots(keys)
+        answers, missed = self._answers[slots], np.flatnonzero(self._keys[slots] != keys)
+        new: dict[int, int] = {}
+
+        def answer(key: int, line: int, reach: int) -> int:
+            if key in new:
+                return new[key]
+            found, needed = ask(line)
+            return new.setdefault(key, found) if needed <= reach else found
+
+        if len(missed):
+            answers[missed] = list(map(answer, *(each[missed].tolist() for each in (keys, at, reaches))))
+            slots = _slots(np.fromiter(new, np.int64))
+            self._keys[slots], self._answers[slots] = list(new), list(new.values())
         return np.asarray(answers)
+
+
+def _slots(keys: Column) -> Column:
+    return keys * _MIXER >> 64 - _SLOT_BITS
 
 
 def grouped(keys: Column) -> tuple[Column, Column]:

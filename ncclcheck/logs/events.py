@@ -152,7 +152,8 @@ class Events:
     def wants_more(self, line: Line, since: int, is_chosen: bool) -> bool:
         """Whether a reader needs the writer's next line. Events after line `since` are copies, and need none."""
         writer = line.writer
-        if writer in self.nccl.quoting or (writer.followed and writer.followed[0].place.line <= since):
+        is_followed = writer.followed and any(each.count and each.place.line <= since for each in writer.followed)
+        if is_followed or writer in self.nccl.quoting:
             return True
         if not is_chosen:
             self.tracebacks.drop_if_new(line)

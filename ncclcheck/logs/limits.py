@@ -3,7 +3,7 @@
 MIB = 1 << 20
 
 FILES = 20_000
-CHUNK_BYTES = MIB // 4
+CHUNK_BYTES = MIB // 2
 SKIM_BYTES = MIB
 """Logs that are longer, taken together, are skimmed."""
 BATCH_BYTES = 3 * MIB

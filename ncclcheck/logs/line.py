@@ -17,6 +17,9 @@ LEVELS: dict[str | None, Level] = {
     **dict.fromkeys(("ERROR", "CRITICAL", "FATAL", "E", "F", "C"), "error"),
 }
 
+Identity = tuple[str | None, ...] | None
+"""What a line says of its writer."""
+
 
 class Piece(Struct, gc=False):
     """A message with its prefixes taken off, still indented."""
@@ -49,7 +52,7 @@ class Writer:
 
     process: LoggedProcess
     anonymous: bool = False
-    identity: object = None
+    identity: Identity = None
     """What its first line said of it."""
     work: Work = field(default_factory=Work)
     followed: list[Event] = field(default_factory=list)

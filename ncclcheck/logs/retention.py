@@ -53,7 +53,7 @@ class Retention(Generic[E]):
         return self._kept[self._allowance(kind)] < (limits.FOLLOWED_PER_KIND if has_room else limits.ALWAYS_PER_KIND)
 
     def keep(self, kind: str, identity: Hashable, event: E, work: Work, size: int = 0, about: str = "") -> E:
-        """Returns the event that stands for this one from now on: itself, or an earlier one that it repeats.
+        """Returns the event that stands for this one from now on: itself, or an earlier one that takes over its count.
 
         `size` is what it holds besides its line. `about` names the process whose allowance it uses, if not its writer.
         """
@@ -62,7 +62,7 @@ class Retention(Generic[E]):
         shelf = self._shelves.get((kind, process))
         if shelf is not None and identity in shelf.events:
             earlier = shelf.events[identity][0]
-            earlier.count += event.count
+            earlier.count, event.count = earlier.count + event.count, 0
             earlier.work_after = event.work_after
             shelf.events[identity] = earlier, work
             return earlier

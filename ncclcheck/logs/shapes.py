@@ -22,7 +22,7 @@ from ncclcheck.logs.columns import Answers, Column, Lines, Question
 from ncclcheck.logs.events import Events
 from ncclcheck.logs.foreign import ForeignPrefixes
 from ncclcheck.logs.launches import is_export
-from ncclcheck.logs.line import LEVELS, Piece
+from ncclcheck.logs.line import LEVELS, Identity, Piece
 from ncclcheck.logs.literals import with_any_notation, with_any_numbers
 from ncclcheck.logs.metrics import numbers_steps
 from ncclcheck.logs.patterns import compiled, tester
@@ -104,7 +104,8 @@ class Shapes:
         self._events = events
         self._foreign = foreign
         self._deciding = _loosened(tuple(events.patterns))
-        self._writers: dict[object, int] = {None: 0}
+        self._writers: dict[Identity, int] = {None: 0}
+        self._said = [frozenset[str | None]()]
         self.met_new = False
         """Whether the last chunk had a line of a new shape."""
         self._forget()
@@ -144,9 +145,16 @@ class Shapes:
     def writers_met(self) -> int:
         return len(self._writers)
 
-    def number_of(self, identity: object) -> int:
+    def number_of(self, identity: Identity) -> int:
         """As in `Described.writer`."""
-        return self._writers.setdefault(identity, len(self._writers))
+        if identity not in self._writers:
+            self._writers[identity] = len(self._said)
+            self._said.append(frozenset(identity or ()) - {None})
+        return self._writers[identity]
+
+    def says_less(self, writer: int, other: int) -> bool:
+        """Whether its prefixes are some of the other's."""
+        return self._said[writer] < self._said[other]
 
     def _known(self, lines: Lines) -> tuple[list[bytes], Column]:
         """Each line's shape, and the id of its kind or else 0."""
@@ -176,8 +184,10 @@ class Shapes:
 
         def ask(bit: int, size: int, question: Question, answers: Column) -> Column:
             at = np.flatnonzero(self._column(_CODE, ids) & bit != 0)
-            sizes = self._column(size, ids[at])
-            answers[at] = self._answers[bit].of(lines, at, sizes, question, None if bit == _NAMED else ids[at])
+            if len(at):
+                own = ids[at]
+                sizes = self._column(size, own)
+                answers[at] = self._answers[bit].of(lines, at, sizes, question, None if bit == _NAMED else own)
             return answers
 
         ask(_DEPENDS, _DEPENDS_SIZE, variant, ids)
@@ -304,7 +314,7 @@ class Shapes:
             kept.append(("[repeated ", ""))
         return matched, role, kept
 
-    def _head_of(self, line: bytes, identity: object) -> Callable[[bytes], Any]:
+    def _head_of(self, line: bytes, identity: Identity) -> Callable[[bytes], Any]:
         """Up to the first closing sign at which the writer is known. No such sign is left out of a shape."""
         for sign in _PREFIX_END.finditer(line[:_LONGEST_HEAD].decode("latin-1")):
             head, rest = line[: sign.end()], line[sign.end() :]

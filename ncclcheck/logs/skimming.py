@@ -96,7 +96,7 @@ class Skimmer:
         if text.chunks:
             lines = Described(*map(np.concatenate, zip(*text.described, strict=True)))
             text.described.clear()
-            self._held = text, Batch(lines, next(self._serials))
+            self._held = text, Batch(lines, next(self._serials), self._shapes.says_less)
         if held:
             self._read_batch(*held, after=self._held[1] if self._held else None)
         if is_last and self._held:
@@ -122,7 +122,7 @@ class Skimmer:
             if at + 1 < batch.size and not (writer[at + 1] and in_passage[at + 1]):
                 further.add(at + 1)
             for index in further - wanted:
-                if index - 1 > at and writer[index - 1] and batch.heads_bare_frames[index - 1]:
+                if index - 1 > at and batch.heads_bare_frames[index - 1]:
                     chosen[index - 1] = True
                     heapq.heappush(waiting, index - 1)
                 wanted.add(index)

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from ncclcheck.logs import limits
-from ncclcheck.logs.line import Line, Piece, Writer
+from ncclcheck.logs.line import Identity, Line, Piece, Writer
 from ncclcheck.model.layout import Side
 from ncclcheck.model.logs import LoggedProcess, Place, Source
 
@@ -37,7 +37,7 @@ def side_of_name(name: str) -> Side | None:
     return "server" if server else "trainer"
 
 
-def identity_of(piece: Piece) -> tuple[str | None, ...] | None:
+def identity_of(piece: Piece) -> Identity:
     """What a piece says of its writer, without making one. Pieces that say the same have the same writer."""
     fields, head, rank = piece.fields, *_named_in(piece.text.strip(), piece.fields)
     scope = fields.get("box"), fields.get("task"), fields.get("host")
@@ -139,7 +139,7 @@ class Writers:
         if rank := _LABEL_RANK.search(process.label):
             process.rank = int(rank[1])
 
-    def recovering(self) -> list[object]:
+    def recovering(self) -> list[Identity]:
         """The identities of those whose next signs of work count for an event."""
         return [each.identity for each in (self.anonymous, *self._all) if each.work.done < each.work.counts_until]
 
