@@ -27,8 +27,7 @@ _USUAL_BAR = r"\d{1,3}%\|[ #\d█-▏]{0,400}\| \d{1,20}/\d{1,20} \[[\d:]{4,9}<[
 _UPLOAD = r"wandb: [-\\|/] [\d.]{1,12} MB of [\d.]{1,12} MB uploaded"
 _ONLY_A_BAR = re.compile(rf"((?:{_TITLE}| {{0,9}}){_USUAL_BAR}) *")
 _REDRAWS = "|".join(
-    rf"(?:{bar} *(?:\r *(?=\r)){{0,3}}(?:\r|$)){{1,500}}"
-    for bar in (_TITLE + _USUAL_BAR, f" {{0,9}}{_USUAL_BAR}", _UPLOAD)
+    rf"(?:{bar}(?:[ \r]*\r| *$)){{1,500}}" for bar in (_TITLE + _USUAL_BAR, f" {{0,9}}{_USUAL_BAR}", _UPLOAD)
 )
 _REDRAWS_OR_OTHER = re.compile(rf"({_REDRAWS})|([^\r]+)")
 _REDRAW_COUNT = re.compile(r"\| (\d+)/\d+ \[")

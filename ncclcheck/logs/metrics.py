@@ -18,6 +18,7 @@ _VALUE = rf"""(?:np\.\w+\(|tensor\()?['"]?({_NUMBER})"""
 _STEP_KEYS = "|".join(f"""(?<=['"]{start}step)""" for start in ("", "_", "global_", "train/global_"))
 _JSON_STEP = re.compile(rf"""step(?:{_STEP_KEYS})['"]: ?(\d{{1,12}})\b""")
 _EPOCH = re.compile(r"""epoch(?<=['"]epoch)['"]: ?['"]?(\d{1,12}(?:\.\d*)?(?:e-\d+)?)""")
+_STARTS_A_NAME = re.compile(r"""(?<![^\s'"{])|(?<=['"]train/)""").match
 _MEMBER = re.compile(r'"[^"]+": [^\s,]+,?')
 _NEXT_OBJECT = re.compile(r"\}, ?\{|\[\{")
 _JSON_SIGNS = r'^"(?:step|epoch)": [\d.e-]+,?$|^\},?$'
@@ -38,8 +39,9 @@ class _Names:
         # A label in words has its value after a space. With a key, that is the summary that wandb prints at the end.
         keys = "|".join(re.escape(name) for name in self.owners)
         labels = "|".join(re.escape(name) for name in self.owners if " " in name)
-        self.sign = rf"""(?:^|[\s'"{{]|['"]train/)(?:({keys})['"]? *[:=│] *|({labels}) +){_VALUE}"""
-        self.reading = re.compile(self.sign)
+        self.sign = rf"""(?:^|[\s'"{{]|['"]train/)(?:(?:{keys})['"]? *[:=│] *|(?:{labels}) +){_VALUE}"""
+        key, label = (re.compile(rf"""(?:['"]? *[:=│] *{other}){_VALUE}""").match for other in ("", "| +"))
+        self.value_after = {name: label if " " in name else key for name in self.owners}
         self.listed = list(self.owners)
         self.steps = {each.framework: re.compile(each.step).search for each in self.owners.values() if each.step}
         self.headings = "|".join(each.heading for each in all_metrics() if each.heading)
@@ -136,15 +138,13 @@ class MetricReader:
 
     def _readings(self, text: str, names: list[str]) -> dict[str, float | None]:
         """Tried only where a name stands, since these lines are long and can be most of a log."""
-        reading, starts, readings = self._names.reading.match, [], {}
+        found = []
         for name in names:
-            at = -1
+            at, value_after = -1, self._names.value_after[name]
             while (at := text.find(name, at + 1)) >= 0:
-                starts.append(at)
-        for at in sorted(starts):
-            if match := reading(text, at - 1) or reading(text, at - len("'train/")):
-                readings[match[1] or match[2]] = _number(match[3])
-        return readings
+                if _STARTS_A_NAME(text, at) and (value := value_after(text, at + len(name))):
+                    found.append((at, name, _number(value[1])))
+        return {name: value for _, name, value in sorted(found)}
 
     def _read_record(self, text: str, names: list[str], line: Line) -> None:
         readings = self._readings(text, names)

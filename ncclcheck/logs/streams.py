@@ -96,7 +96,8 @@ class Content:
         self.refuse_binary()
         decoder = codecs.getincrementaldecoder(self._encoding)(errors="replace")
         only_returns = "\r" in self._sample and "\n" not in self._sample
-        data, rest = self._head + self._stream.read(limits.CHUNK_BYTES), b""
+        # The first is long enough to show that a log will be skimmed.
+        data, rest = self._head + self._stream.read(2 * limits.CHUNK_BYTES), b""
         while data:
             text = (rest + (data if self._encoding == "utf-8" else decoder.decode(data).encode())).replace(b"\0", b"")
             text = text.replace(codecs.BOM_UTF8, b"") if all(map(text.__contains__, codecs.BOM_UTF8)) else text
