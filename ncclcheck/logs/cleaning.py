@@ -12,8 +12,6 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,30}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\
 # As one looks after a trip through a pager, a browser or a log service.
 _MANGLED_ESCAPE = re.compile(r"(?:\^\[|␛|\ufffd|#033)\[[0-9;?]{0,30}[A-Za-z]")
 _BARE_COLOUR = re.compile(r"\[(?:[012]|22|[39]\d)(?:;\d{1,3}){0,5}m(?!\])")
-_ONLY_CURLY_QUOTES = re.compile(r"""^[^"'\n\u2019\u201d]*[\u2019\u201d][^"'\n]*$""", re.MULTILINE)
-_PLAIN_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 _ESCAPED_FRAME = re.compile(r"File &quot;.*")
 _AUTOLINK = re.compile(r"\[([\w.:/-]{1,200})\]\(https?://\1/?\)")
 _BAR = re.compile(
@@ -80,10 +78,16 @@ def strip_colours(text: str) -> str:
 def as_printed(text: str) -> str:
     """Undoes what a browser or a chat has changed. Beside plain quotes, curly ones are a string's own."""
     if "\u2019" in text or "\u201d" in text:
-        text = _ONLY_CURLY_QUOTES.sub(lambda line: line[0].translate(_PLAIN_QUOTES), text)
+        text = "\n".join(map(_with_plain_quotes, text.split("\n")))
     if "&" in text:
         text = _ESCAPED_FRAME.sub(lambda line: html.unescape(line[0]), text)
     return text.replace("\xa0", " ").replace("\u202f", " ")
+
+
+def _with_plain_quotes(line: str) -> str:
+    if ("\u2019" not in line and "\u201d" not in line) or '"' in line or "'" in line:
+        return line
+    return line.replace("\u201c", '"').replace("\u201d", '"').replace("\u2018", "'").replace("\u2019", "'")
 
 
 def decoded(lines: bytes) -> str:

@@ -17,7 +17,7 @@ from ncclcheck.logs.line import Line, Work, Writer
 from ncclcheck.logs.metrics import MetricReader
 from ncclcheck.logs.nccl import NcclLines
 from ncclcheck.logs.patterns import Matcher
-from ncclcheck.logs.prefilter import Scanner, for_short_logs
+from ncclcheck.logs.prefilter import Scanner, any_of_many
 from ncclcheck.logs.retention import Budget
 from ncclcheck.logs.stacks import STACK_SIGNS, Stacks
 from ncclcheck.logs.tracebacks import OTHER_TYPE_SIGNS, TRACEBACK_SIGNS, Tracebacks
@@ -144,7 +144,7 @@ class Events:
 
     @functools.cached_property
     def _matcher(self) -> Matcher:
-        return for_short_logs(self.patterns)
+        return any_of_many(tuple(self.patterns))
 
     def _is_in_the_middle(self, writer: Writer) -> bool:
         return writer in self.tracebacks.open or writer in self._stacks.open or writer in self._launches.open

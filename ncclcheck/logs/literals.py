@@ -17,6 +17,7 @@ _ESCAPE = r"\\[pPx]\{\^?\w*\}|\\[pP].|\\x..|\\\d+|\\."
 _CLASS = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
 _SPECIAL = re.compile(rf"{_SIGN}|{_ESCAPE}|{_CLASS}|[.^$]")
 _REPEAT = re.compile(r"[^|](?:[?*]|\{[\d,]*\})\??|\+\??")
+_COUNTED_SIGN = re.compile(r"([^)])\{(\d\d?)\}\??")
 _GROUP_START = re.compile(r"\(\?(?::|P?<\w+>)")
 _INNERMOST_GROUP = re.compile(r"\(([^()]*)\)")
 _PART = re.compile("[\0\ue100-\uf8ff]|[^\0\ue100-\uf8ff]+")
@@ -80,6 +81,7 @@ def required_literals(pattern: str) -> list[str] | None:
         return name
 
     rest, found = _GROUP_START.sub("(", _SPECIAL.sub(_stand_in, pattern)), 1
+    rest = _COUNTED_SIGN.sub(lambda run: run[1] * int(run[2]), rest)
     while found:
         rest, found = _INNERMOST_GROUP.subn(read_group, rest)
     literals = of_branches(rest)

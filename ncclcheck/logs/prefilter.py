@@ -1,52 +1,27 @@
 """Searches a line for a thousand patterns, by first looking for a literal part of each.
 
 One automaton for them all outgrows its memory on varied text. So a pattern is compiled, and tried, only once a line
-holds one of its literals. For a short log RE2 looks for those, since it is ready at once. Hyperscan takes a
-second to prepare, and is then many times as fast.
+holds one of its literals. RE2 looks for those in single lines. Hyperscan takes a second to prepare, and then searches
+many lines in one call.
 """
 
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ncclcheck.logs.literals import required_literals
 from ncclcheck.logs.patterns import Matcher, any_of, tester, without_names
-
-LINES_OF_A_LONG_LOG = 15_000
 
 _COUNTED = re.compile(r"(?<!\\)\{(\d+),\d+\}")
 _NEGATED = re.compile(r"\\.|\[\^(?![]-])")
 _literals = functools.cache(required_literals)
 
 
-class Prefilter:
-    """`match` is as `any_of`. It changes to the way for long logs when it has been given enough lines."""
-
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self._patterns = tuple(patterns)
-        self._lines = 0
-        self.match: Matcher = self._match_while_short
-
-    def _match_while_short(self, line: bytes) -> list[int] | None:
-        self._lines += 1
-        if self._lines >= LINES_OF_A_LONG_LOG and self._patterns:
-            self.match = Scanner(self._patterns).match
-        return self._short(line)
-
-    @functools.cached_property
-    def _short(self) -> Matcher:
-        return for_short_logs(self._patterns)
-
-
-def for_short_logs(patterns: Iterable[str]) -> Matcher:
-    """As `any_of`."""
-    return _for_short_logs(tuple(patterns))
-
-
 @functools.lru_cache(maxsize=4)
-def _for_short_logs(patterns: tuple[str, ...]) -> Matcher:
+def any_of_many(patterns: tuple[str, ...]) -> Matcher:
+    """As `any_of`."""
     # RE2 builds a trie only of members that are plain literals. Any other member makes all its states larger.
     literals: dict[str, list[int]] = defaultdict(list)
     others: dict[str, list[int]] = defaultdict(list)
@@ -63,37 +38,24 @@ def _for_short_logs(patterns: tuple[str, ...]) -> Matcher:
 
 
 class Scanner:
-    """For long logs. Hyperscan alone decides on the frequent patterns, which saves reading their lines twice."""
+    """`frequent` are the patterns whose literals would be found on too many lines. They are searched for whole."""
 
-    def __init__(self, patterns: Iterable[str], frequent: Collection[str] = ()) -> None:
+    def __init__(self, patterns: Sequence[str], frequent: Collection[str]) -> None:
         import hyperscan
 
-        self._patterns, frequent = tuple(patterns), frozenset(frequent)
-        database = _database(self._patterns, frequent)
-        self._scan, self._scratch = database.scan, hyperscan.Scratch(database)
-        self._decided = {index for index, pattern in enumerate(self._patterns) if pattern in frequent}
+        self._patterns = patterns
+        self._database = _database(tuple(patterns), frozenset(frequent))
+        self._scratch = hyperscan.Scratch(self._database)
 
-    def match(self, line: bytes) -> list[int] | None:
-        """As `any_of`."""
-        found: set[int] = set()
-        self._scan(line, _note, 0, found, self._scratch)
-        if not found:
-            return None
-        return [index for index in found if index in self._decided or tester(self._patterns[index])(line)]
+    def suspects(self, lines: bytes) -> list[tuple[int, str]]:
+        """Where each match that there may be ends, and its pattern."""
+        found: list[tuple[int, str]] = []
 
-    def ends(self, lines: bytes) -> list[int]:
-        """Where each match that there may be ends."""
-        ends: list[int] = []
-        self._scan(lines, _note_end, 0, ends, self._scratch)
-        return ends
+        def note(index: int, start: int, end: int, flags: int, context: object) -> None:
+            found.append((end, self._patterns[index]))
 
-
-def _note(index: int, start: int, end: int, flags: int, found: set[int]) -> None:
-    found.add(index)
-
-
-def _note_end(index: int, start: int, end: int, flags: int, ends: list[int]) -> None:
-    ends.append(end)
+        self._database.scan(lines, note, 0, None, self._scratch)
+        return found
 
 
 @functools.lru_cache(maxsize=4)

@@ -26,7 +26,7 @@ from ncclcheck.logs.line import LEVELS, Identity, Piece
 from ncclcheck.logs.literals import with_any_notation, with_any_numbers
 from ncclcheck.logs.metrics import numbers_steps
 from ncclcheck.logs.patterns import compiled, tester
-from ncclcheck.logs.prefilter import for_short_logs
+from ncclcheck.logs.prefilter import any_of_many
 from ncclcheck.logs.prefixes import IDENTITY, PREFIX_SIGNS, guess_of_prefixes
 from ncclcheck.logs.tracebacks import role_in_traceback
 from ncclcheck.logs.wrapping import JOINED
@@ -235,11 +235,14 @@ class Shapes:
         if len(parts) != 2 * count + 1:  # A prefix that ends its line can take the line's end with it.
             return None
         messages = Lines("\n".join([*map(str.strip, parts[2::2]), ""]).encode())
-        suspects = set(np.searchsorted(messages.bounds[1:-1], scanner.ends(messages.text)).tolist())
         stand_ins = Lines(f"{_STAND_IN}\n".join([*parts[1::2], ""]).encode())
         described = self._describe(stand_ins, *self._known(stand_ins))
         is_ordinary = described.code & _PLAIN != 0
-        is_ordinary[[at for at in suspects if scanner.match(messages[at])]] = False
+        suspects = scanner.suspects(messages.text)
+        places = np.searchsorted(messages.bounds[1:-1], [end for end, _ in suspects]).tolist()
+        for at, pattern in {(at, pattern) for at, (_, pattern) in zip(places, suspects, strict=True)}:
+            if is_ordinary[at] and tester(pattern)(messages[at]):
+                is_ordinary[at] = False
         return is_ordinary, described
 
     def _raw(self, line: bytes) -> str:
@@ -343,7 +346,7 @@ def _loosened(patterns: tuple[str, ...]) -> Callable[[str], Iterator[_Landmarks]
     """A search for the parts of a message in which other numbers could change which patterns are found."""
     loose = [(pattern, with_any_numbers(pattern) or pattern) for pattern in patterns]
     rows = [(pattern, each, wide) for pattern, each in loose if (wide := with_any_notation(each)) != pattern]
-    found = for_short_logs(wide for _, _, wide in rows)
+    found = any_of_many(tuple(wide for _, _, wide in rows))
 
     def deciding(text: str) -> Iterator[_Landmarks]:
         for pattern, each, wide in map(rows.__getitem__, found(text.encode()) or ()):

@@ -87,7 +87,8 @@ class Skimmer:
 
     def _is_wrapped(self, lines: Lines) -> bool:
         # One line that is wider than any terminal settles it, and saves decoding the others.
-        if len(lines) > LONGEST_PASTE and len(decoded(lines[int(np.diff(lines.bounds).argmax())])) > 2 * WIDTHS.stop:
+        widest = lines[int(np.diff(lines.bounds).argmax())]
+        if len(lines.text) > 2 * LONGEST_PASTE and len(decoded(widest)) > 2 * WIDTHS.stop:
             return False
         return is_wrapped(self._reader.foreign.strip_all(decoded(lines.text).split("\n")[: len(lines)]))
 

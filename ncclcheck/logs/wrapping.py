@@ -28,7 +28,8 @@ _DECORATION = frozenset("|+=-*#│╭╰")
 _USUAL_WIDTHS = (80, 100, 120, 132, 160, 200)
 WIDTHS = range(40, 401)
 _SAMPLE = 64
-LONGEST_PASTE = 2000
+LONGEST_PASTE = 200_000
+"""In characters."""
 _RICH_PATH = re.compile(r" +[\w.-]{1,60}\.py:\d{1,6}\s*$")
 _RICH_LEVEL_WIDTH = 9
 _RICH_DEFAULT_WIDTH = 80
@@ -81,7 +82,7 @@ def _overflows(before: str, line: str, width: int) -> bool:
 def _likely_width(lines: list[str]) -> int:
     lengths = list(map(len, lines))
     width = max(lengths)
-    if len(lines) <= LONGEST_PASTE and width not in _USUAL_WIDTHS:
+    if sum(lengths) <= LONGEST_PASTE and width not in _USUAL_WIDTHS:
         # Prose around a pasted log is not wrapped with it.
         usual = [usual for usual in _USUAL_WIDTHS if lengths.count(usual) >= 2]
         if usual and not any(len(line) > usual[-1] and _is_record(line) for line in lines):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ncclcheck.logs.cleaning import pieces
 from ncclcheck.logs.literals import required_literals
 from ncclcheck.logs.patterns import any_of
-from ncclcheck.logs.prefilter import LINES_OF_A_LONG_LOG, Prefilter
+from ncclcheck.logs.prefilter import Scanner, any_of_many
 from ncclcheck.rules.catalogue import all_rules, all_signatures
 from ncclcheck.rules.samples import example_of, near_miss_of
 
@@ -20,6 +20,8 @@ PARTS = [
     "x*",
     "y+",
     "z{0,2}?",
+    "w{3}",
+    r"\.{2}?",
     "|",
     r"\(",
     r"\|",
@@ -45,6 +47,7 @@ PARTS = [
         (r"(?:one long phrase|another one) x", ["one long phrase x", "another one x"]),
         (r"(?:one long phrase)? x", None),
         (r"torch\.cuda\.?\(", ["torch.cuda"]),
+        (r"^\[a\] !{4}(?:no){2}", ["[a] !!!!"]),
         (r"(?i:in either case) x", None),
         (r"a long first branch|x", None),
         (r"(?i)in either case", None),
@@ -66,8 +69,7 @@ def test_every_match_holds_one_of_the_literals(pattern, data):
     assert any(literal in text for literal in required_literals(pattern) or [""])
 
 
-@pytest.mark.parametrize("is_long", [False, True])
-def test_on_every_rules_example(is_long):
+def test_on_every_rules_example():
     patterns = [signature.pattern for signature in all_signatures()]
     texts = [text for rule in all_rules().values() for text in (example_of(rule.id), near_miss_of(rule.id))]
     lines = [piece.text.strip().encode() for text in texts for line in text.splitlines() for piece in pieces(1, line)]
@@ -75,8 +77,9 @@ def test_on_every_rules_example(is_long):
     expected = [sorted(plain(line) or ()) for line in lines]
     assert sum(map(len, expected)) > 500
 
-    prefilter = Prefilter(patterns)
-    for _ in range(LINES_OF_A_LONG_LOG if is_long else 0):
-        prefilter.match(b"noise")
-    match = prefilter.match
+    match = any_of_many(tuple(patterns))
     assert [sorted(match(line) or ()) for line in lines] == expected
+
+    text = b"\n".join([*lines, b""])
+    suspects = {(text.count(b"\n", 0, end), pattern) for end, pattern in Scanner(patterns, ()).suspects(text)}
+    assert suspects >= {(at, patterns[index]) for at, found in enumerate(expected) for index in found}

@@ -9,7 +9,7 @@ from ncclcheck.logs import limits
 from ncclcheck.logs.environment import ADVICE
 from ncclcheck.logs.exceptions import ANNOUNCES
 from ncclcheck.logs.patterns import any_of, compiled
-from ncclcheck.logs.prefilter import Prefilter
+from ncclcheck.logs.prefilter import any_of_many
 from ncclcheck.reporting.sharing import kinds
 from ncclcheck.reporting.sharing.user_text import GAP, user_text
 from ncclcheck.rules.catalogue import all_signatures
@@ -36,7 +36,7 @@ class Diagnostics:
         self._whole_failures = set(map(without_numbers, failures))
         self._failures = set(map(_shape, self._whole_failures))
         self._signatures = [signature.pattern for signature in all_signatures()]
-        self._prefilter = Prefilter(self._signatures)
+        self._found = any_of_many(tuple(self._signatures))
         self._parts = any_of(kinds.PARTS)
         self._shown = functools.lru_cache(4096)(self._decide)
 
@@ -77,7 +77,7 @@ class Diagnostics:
         return self._without_user_text(_only(text, [*kept, *_spans(kinds.WEIGHT, text)]))
 
     def _hits(self, text: str) -> list[str]:
-        return [self._signatures[index] for index in sorted(self._prefilter.match(text.encode()) or ())]
+        return [self._signatures[index] for index in sorted(self._found(text.encode()) or ())]
 
     def _without_user_text(self, text: str) -> str:
         """What a rule matched stays, so that the rule fires again."""
