@@ -44,7 +44,7 @@ class Choice(NamedTuple):
 class Batch:
     """Some megabytes of lines, each with a key that it shares with its copies, in other batches too."""
 
-    def __init__(self, lines: Described, serial: int, says_less: Callable[[int, int], bool]) -> None:
+    def __init__(self, lines: Described, serial: int, inits: Column, says_less: Callable[[int, int], bool]) -> None:
         self.lines, self.size = lines, len(lines.code)
         self.heads_bare_frames = _adopt_bare_frames(lines, says_less)
         self._order = np.argsort(lines.writer.astype(np.min_scalar_type(lines.writer.max())), kind="stable")
@@ -52,7 +52,7 @@ class Batch:
         self._back = inverse(self._order)
         runs, in_last_runs = _runs(lines)
         is_step = lines.code & roles.ORDERED != 0
-        self.key = np.where(is_step, runs, self._own.keys(lines, self._order, serial)[self._back])
+        self.key = np.where(is_step, runs, self._own.keys(lines, self._order, serial, inits)[self._back])
         by_key, starts = grouped(self.key)
         self.ordinal = (np.arange(1, self.size + 1, dtype=np.int32) - latest(starts))[inverse(by_key)]
         """Its number among its copies in the batch."""
@@ -118,7 +118,7 @@ class _ByWriter:
     def has(self, role: int) -> Column:
         return np.asarray(self._role & role != 0)
 
-    def keys(self, lines: Described, order: Column, serial: int) -> Column:
+    def keys(self, lines: Described, order: Column, serial: int, inits: Column) -> Column:
         """Equal for lines that are copies of each other, in all that is kept of them."""
         shape, told = lines.shape[order], lines.told[order]
         key = mixed(lines.code[order], self._writer, told, shape * self.has(roles.EVENT | roles.MEMBER))
@@ -136,7 +136,7 @@ class _ByWriter:
         key[at] = mixed(key[at], so_far, to_come, lines.code[order[lead]], announces, texts[further] - texts[at])
         at = np.flatnonzero(self.has(roles.MEMBER))
         init = latest(self.has(roles.INIT) | self.is_first)[at]
-        key[at] = mixed(key[at], np.where(self.has(roles.INIT)[init], key[init], serial))
+        key[at] = mixed(key[at], np.where(self.has(roles.INIT)[init], key[init], inits[self._writer[at]]))
         return key
 
     @functools.cached_property

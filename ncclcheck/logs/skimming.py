@@ -3,12 +3,12 @@
 import bisect
 import heapq
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ncclcheck.logs import limits, roles
-from ncclcheck.logs.choosing import Batch
+from ncclcheck.logs.choosing import Batch, Choice
 from ncclcheck.logs.cleaning import decoded
 from ncclcheck.logs.columns import Lines
 from ncclcheck.logs.events import Events
@@ -45,18 +45,61 @@ class _Text:
         return decoded(self.chunks[chunk][at - self._firsts[chunk]]).removesuffix("\r")
 
 
+class _Agenda:
+    """The indices of the lines to read, in order. Reading one may add later ones."""
+
+    def __init__(self, batch: Batch, choice: Choice, awaited: set[int]) -> None:
+        self._batch = batch
+        self._chosen, self._writer, self._in_passage = (
+            choice.chosen.data,
+            batch.lines.writer.data,
+            choice.in_passage.data,
+        )
+        self._waiting = np.flatnonzero(choice.chosen | choice.is_lead | choice.for_metrics).tolist()
+        self.wanted: set[int] = set()
+        """Those that were added."""
+        self.awaited: set[int] = set()
+        """The writers whose next line is wanted, and is in a later batch."""
+        if awaited:
+            self.want_next(-1, awaited)
+
+    def __iter__(self) -> Iterator[int]:
+        last = -1
+        while self._waiting:
+            if (at := heapq.heappop(self._waiting)) != last:
+                yield (last := at)
+
+    def want_next(self, at: int, writers: set[int]) -> None:
+        for writer in writers:
+            if (index := self._batch.next_line(writer, at)) is None:
+                self.awaited.add(writer)
+            else:
+                self._want(index, at)
+        # The very next line may go on with the message, with no prefix.
+        if at + 1 < self._batch.size and not (self._writer[at + 1] and self._in_passage[at + 1]):
+            self._want(at + 1, at)
+
+    def _want(self, index: int, at: int) -> None:
+        if index - 1 > at and self._batch.heads_bare_frames[index - 1]:
+            self._chosen[index - 1] = True
+            heapq.heappush(self._waiting, index - 1)
+        self.wanted.add(index)
+        heapq.heappush(self._waiting, index)
+
+
 class Skimmer:
     def __init__(self, reader: TextReader, events: Events) -> None:
         self._reader = reader
         self._shapes = Shapes(events, reader.foreign)
         self._was_wrapped = False
         self._serials = itertools.count()
+        self._inits = _NO_KEYS
+        """For each writer, the last batch in which it made or ended a communicator."""
         self._text = _Text()
         self._held: tuple[_Text, Batch] | None = None
         """A batch waits for the next, which tells whose last copies are in it."""
         self._before = _NO_KEYS
         self._awaited: set[int] = set()
-        """The writers whose next line a reader needs, and which had no more in the last batch."""
         self._counted: dict[int, int] = {}
         """By key, the ordinal of the last copy that was read. Copies left over from earlier batches put it below 0."""
 
@@ -97,7 +140,10 @@ class Skimmer:
         if text.chunks:
             lines = Described(*map(np.concatenate, zip(*text.described, strict=True)))
             text.described.clear()
-            self._held = text, Batch(lines, next(self._serials), self._shapes.says_less)
+            serial = next(self._serials)
+            self._inits = np.pad(self._inits, (0, self._shapes.writers_met - len(self._inits)))
+            self._held = text, Batch(lines, serial, self._inits, self._shapes.says_less)
+            self._inits[lines.writer[lines.code & roles.INIT != 0]] = serial + 1
         if held:
             self._read_batch(*held, after=self._held[1] if self._held else None)
         if is_last and self._held:
@@ -108,39 +154,18 @@ class Skimmer:
         recovering = list(map(self._shapes.number_of, reader.writers.recovering()))
         choice, left = batch.choose(self._before, after, recovering)
         telling = choice.chosen & (choice.in_passage | (np.cumsum(choice.chosen) <= _RELAY_SAMPLE))
-        reader.learn_relays([strip(text.line(at)) for at in np.flatnonzero(telling).tolist()])
+        raws = {at: strip(text.line(at)) for at in np.flatnonzero(telling).tolist()}
+        reader.learn_relays(list(raws.values()))
 
-        chosen, is_event, is_lead, for_metrics, in_passage = (column.data for column in choice)
+        chosen, is_event, is_lead, for_metrics, _ = (column.data for column in choice)
         code, shape, _, writer, key, ordinal = (column.data for column in (*batch.lines, batch.key, batch.ordinal))
-        wanted: set[int] = set()
-        waiting = np.flatnonzero(choice.chosen | choice.is_lead | choice.for_metrics).tolist()
-
-        def want_next(at: int, writers: set[int]) -> None:
-            found = {each: batch.next_line(each, at) for each in writers}
-            self._awaited |= {each for each, index in found.items() if index is None}
-            further = {index for index in found.values() if index is not None}
-            # The very next line may go on with the message, with no prefix.
-            if at + 1 < batch.size and not (writer[at + 1] and in_passage[at + 1]):
-                further.add(at + 1)
-            for index in further - wanted:
-                if index - 1 > at and batch.heads_bare_frames[index - 1]:
-                    chosen[index - 1] = True
-                    heapq.heappush(waiting, index - 1)
-                wanted.add(index)
-                heapq.heappush(waiting, index)
-
-        unanswered, self._awaited = self._awaited, set()
-        if unanswered:
-            want_next(-1, unanswered)
+        agenda = _Agenda(batch, choice, self._awaited)
         first, last, since = reader.next_number, -1, reader.next_number
-        while waiting:
-            at = heapq.heappop(waiting)
-            if at == last:
-                continue
+        for at in agenda:
             if at > last + 1:
                 reader.note_gap()
-            last, number, raw = at, first + at, strip(text.line(at))
-            if not chosen[at] and at not in wanted:
+            last, number, raw = at, first + at, raws.get(at) or strip(text.line(at))
+            if not chosen[at] and at not in agenda.wanted:
                 if for_metrics[at]:
                     reader.read_metrics(number, raw, shape[at], is_tidy=bool(code[at] & roles.TIDY))
                 if is_lead[at]:
@@ -150,8 +175,11 @@ class Skimmer:
             counted[key[at]] = ordinal[at]
             # Lines about communicators are read often and have no followers, so they would keep copies being read.
             since = number if is_event[at] and code[at] & (roles.INIT | roles.TROUBLE) != roles.INIT else since
+            if chosen[at] and at + 1 < batch.size and chosen[at + 1] and writer[at + 1] == writer[at]:
+                continue
             if (awaited := reader.awaited(since, is_chosen=bool(chosen[at]))) is not None:
-                want_next(at, {writer[at], *(self._shapes.number_of(each.identity) for each in awaited)})
+                agenda.want_next(at, {writer[at], *(self._shapes.number_of(each.identity) for each in awaited)})
+        self._awaited = agenda.awaited
         reader.advance(batch.size, is_whole=text.chunks[-1].text.endswith(b"\n"))
         self._counted = {each: counted.get(each, 0) - copies for each, copies in left.items()}
         self._before = batch.lasting

@@ -234,3 +234,59 @@ def test_a_launch_has_the_export_that_came_last_before_it():
     flips = "export NCCL_P2P_DISABLE=0\nhi\nexport NCCL_P2P_DISABLE=1\nhi\n" * 50
     text = flips + "export NCCL_P2P_DISABLE=0\nvllm serve m --tensor-parallel-size 4\nhi\n" + flips
     assert read_both_ways(text.encode(), []).launches[0].place.text.startswith("NCCL_P2P_DISABLE=0 vllm")
+
+
+def test_an_inner_prefix_that_at_first_agrees_with_the_outer_one():
+    lines = [f"[rank1]: [rank{rank}]: fell over" for rank in [1, 0, 3, 2] * 20]
+    logs = read_both_ways("\n".join(lines).encode(), [Signature("x", "fell")])
+    assert [hit.count for hit in logs.hits] == [20] * 4
+
+
+def test_the_last_bar_is_found_under_an_engines_step():
+    bar, step = (
+        "\r 10%|█ | {}/99 [00:31<03:47,  2.58s/it]",
+        "INFO 07-11 23:56:43 [a.py:1] Successfully reset prefix cache",
+    )
+    lines = [step, bar.format(1), bar.format(2) + step, step, *["{'loss': 1}"] * 20]
+    assert read_both_ways("\n".join(lines).encode(), all_signatures()).sources[0].last_progress.line == 3
+
+
+def ray_crash(actor, cause=""):
+    """Ray prefixes only the first line."""
+    return f"({actor}) Traceback (most recent call last):\n" + traceback("ValueError: no").partition("\n")[2] + cause
+
+
+def with_a_bar_on_a_frame():
+    lines = prefixed("[rank1]: ", traceback("ValueError: no")).splitlines(keepends=True)
+    return "".join([*lines[:-1], "Map:  49%|█ | 49/100 [02:20<01:05, 1 examples/s]" + lines[-1]])
+
+
+STEPS = "{'loss': 1}\n" * 7
+CHAINED = "\nDuring handling of the above exception, another exception occurred:\n\n" + traceback("KeyError: 1")
+CRASHES = {
+    "two actors": [ray_crash("Actor pid=1"), ray_crash("Actor pid=2"), "(Actor pid=1) hello\n"],
+    "alone or as a cause": [traceback("ValueError: no") + STEPS, traceback("ValueError: no") + CHAINED + STEPS],
+    "behind a bar": [with_a_bar_on_a_frame(), "[rank1]: NCCL WARN Retrying\n", prefixed("[rank1]: ", STEPS)],
+    "rare writers": [prefixed(f"[rank{rank}]: ", traceback("ValueError: no")) for rank in range(9)] + [STEPS * 9],
+    "shared lines": [traceback("ValueError: no"), "  8 of 9 done " + collective(70), collective(70) * 9, STEPS],
+}
+
+
+@pytest.mark.parametrize("batch", [1100, 4300, 17_000, 500_000])
+@pytest.mark.parametrize("kind", CRASHES)
+def test_crashes_are_counted_wherever_a_batch_ends(kind, batch, monkeypatch):
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(limits, "BATCH_BYTES", batch)
+    text = "".join(random.Random(batch).choices(CRASHES[kind], k=600))
+    logs = read_both_ways(text.encode(), all_signatures())
+    assert sum(each.count for each in logs.exceptions if each.type == "ValueError") == text.count("ValueError: no")
+
+
+def test_a_long_run_of_collectives_is_read_only_at_its_ends(monkeypatch):
+    read, read_line = [], TextReader.read_line
+    monkeypatch.setattr(TextReader, "read_line", lambda *a, **k: read.append(a[1]) or read_line(*a, **k))
+    start = "".join(init(pid, pid - 1, 2, "START", "0xa") for pid in (1, 2))
+    text = start + (collective(1) + collective(2)) * 6000
+    logs = read_logs([LogInput.from_bytes("run.log", text.encode())], [], 0)
+    assert [member.collectives for member in logs.communicators[0].members] == [6000, 6000]
+    assert [number for number in read if 2000 < number < 11_000] == []
