@@ -179,6 +179,8 @@ class Skimmer:
                 continue
             if (awaited := reader.awaited(since, is_chosen=bool(chosen[at]))) is not None:
                 agenda.want_next(at, {writer[at], *(self._shapes.number_of(each.identity) for each in awaited)})
+        if last < batch.size - 1:
+            reader.note_gap()
         self._awaited = agenda.awaited
         reader.advance(batch.size, is_whole=text.chunks[-1].text.endswith(b"\n"))
         self._counted = {each: counted.get(each, 0) - copies for each, copies in left.items()}

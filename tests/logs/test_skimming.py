@@ -251,9 +251,9 @@ def test_the_last_bar_is_found_under_an_engines_step():
     assert read_both_ways("\n".join(lines).encode(), all_signatures()).sources[0].last_progress.line == 3
 
 
-def ray_crash(actor, cause=""):
+def ray_crash(actor):
     """Ray prefixes only the first line."""
-    return f"({actor}) Traceback (most recent call last):\n" + traceback("ValueError: no").partition("\n")[2] + cause
+    return f"({actor}) Traceback (most recent call last):\n" + traceback("ValueError: no").partition("\n")[2]
 
 
 def with_a_bar_on_a_frame():
@@ -262,10 +262,12 @@ def with_a_bar_on_a_frame():
 
 
 STEPS = "{'loss': 1}\n" * 7
+LONG = traceback("ValueError: no") + "and more\n" * 5
 CHAINED = "\nDuring handling of the above exception, another exception occurred:\n\n" + traceback("KeyError: 1")
 CRASHES = {
     "two actors": [ray_crash("Actor pid=1"), ray_crash("Actor pid=2"), "(Actor pid=1) hello\n"],
-    "alone or as a cause": [traceback("ValueError: no") + STEPS, traceback("ValueError: no") + CHAINED + STEPS],
+    "two actors that go on": [ray_crash(f"Actor pid={pid}") + prefixed(f"(Actor pid={pid}) ", STEPS) for pid in (1, 2)],
+    "alone or as a cause": [LONG + STEPS, LONG + CHAINED + STEPS],
     "behind a bar": [with_a_bar_on_a_frame(), "[rank1]: NCCL WARN Retrying\n", prefixed("[rank1]: ", STEPS)],
     "rare writers": [prefixed(f"[rank{rank}]: ", traceback("ValueError: no")) for rank in range(9)] + [STEPS * 9],
     "shared lines": [traceback("ValueError: no"), "  8 of 9 done " + collective(70), collective(70) * 9, STEPS],
