@@ -132,7 +132,8 @@ class _ByWriter:
         announces = shape[lead] * (self.has(roles.LOGGED)[lead] & (order[begin] - order[lead] == 1))
         # What an exception is to the readers depends on those that are chained after it, too.
         end = np.searchsorted(self._begin, begin, side="right") - 1
-        so_far, to_come = marks[at] - marks[begin] + own[begin], marks[end] - marks[at]
+        is_cut = np.roll(self.is_first, -1)[end] & self.inside[end]
+        so_far, to_come = marks[at] - marks[begin] + own[begin], marks[end] - marks[at] + is_cut * (serial + 1)
         key[at] = mixed(key[at], so_far, to_come, lines.code[order[lead]], announces, texts[further] - texts[at])
         at = np.flatnonzero(self.has(roles.MEMBER))
         init = latest(self.has(roles.INIT) | self.is_first)[at]

@@ -266,7 +266,9 @@ LONG = traceback("ValueError: no") + "and more\n" * 5
 CHAINED = "\nDuring handling of the above exception, another exception occurred:\n\n" + traceback("KeyError: 1")
 CRASHES = {
     "two actors": [ray_crash("Actor pid=1"), ray_crash("Actor pid=2"), "(Actor pid=1) hello\n"],
-    "two actors that go on": [ray_crash(f"Actor pid={pid}") + prefixed(f"(Actor pid={pid}) ", STEPS) for pid in (1, 2)],
+    "two actors that go on": [
+        ray_crash(f"A pid={pid}") + prefixed(f"(A pid={pid}) ", STEPS) + STEPS * 4 for pid in (1, 2)
+    ],
     "alone or as a cause": [LONG + STEPS, LONG + CHAINED + STEPS],
     "behind a bar": [with_a_bar_on_a_frame(), "[rank1]: NCCL WARN Retrying\n", prefixed("[rank1]: ", STEPS)],
     "rare writers": [prefixed(f"[rank{rank}]: ", traceback("ValueError: no")) for rank in range(9)] + [STEPS * 9],
