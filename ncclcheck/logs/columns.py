@@ -79,7 +79,7 @@ def _slots(keys: Column) -> Column:
 
 def grouped(keys: Column) -> tuple[Column, Column]:
     """An order that puts equal keys together and is otherwise kept, and whether each in it is the first of its key."""
-    # Sorting numbers that end in their index is ten times as fast as a stable argsort.
+    # Sorting numbers that end in their index is quicker than a stable argsort.
     bits = len(keys).bit_length()
     order = np.sort(keys * _MIXER >> bits << bits | np.arange(len(keys))) & (1 << bits) - 1
     return order, changes(keys[order])

@@ -9,7 +9,7 @@ SKIM_BYTES = MIB
 BATCH_BYTES = 3 * MIB
 BATCH_LINES = 24_000
 SKIMMED_WRITERS = 1500
-"""With more, a batch has so few lines of each that nearly all of them are chosen."""
+"""With more, a batch has few lines of each, so skimming passes over less and costs memory."""
 REMEMBERED_MESSAGES = 4096
 SHAPES_TO_SCAN = 6000
 """From so many shapes of line on, a log is taken for prose, for which Hyperscan is worth preparing."""

@@ -35,7 +35,6 @@ _KEPT_WHOLE = 16
 class _Names:
     def __init__(self) -> None:
         self.owners: dict[str, Metrics] = {name: each for each in all_metrics() for name in each.names}
-        self.measures = {name: each.names[name] for name, each in self.owners.items()}
         # A label in words has its value after a space. With a key, that is the summary that wandb prints at the end.
         keys = "|".join(re.escape(name) for name in self.owners)
         labels = "|".join(re.escape(name) for name in self.owners if " " in name)
@@ -56,13 +55,6 @@ class _Names:
 
 
 _names = functools.cache(_Names)
-
-
-@functools.lru_cache(maxsize=256)
-def _owner_of(*names: str) -> tuple[Metrics, bool]:
-    """Also whether they tell which it is. Frameworks that build on one another share the name of the step's time."""
-    telling = [name for name in names if _names().measures[name] != "step"]
-    return _names().owners[(telling or names)[0]], bool(telling)
 
 
 @dataclass(slots=True)
@@ -150,7 +142,10 @@ class MetricReader:
         readings = self._readings(text, names)
         if not readings:
             return
-        metrics, is_telling = _owner_of(*readings)
+        owners = self._names.owners
+        # Frameworks that build on one another share the name of the step's time.
+        telling = next((name for name in readings if owners[name].names[name] != "step"), None)
+        metrics = owners[telling or next(iter(readings))]
         if metrics.ignore and re.search(metrics.ignore, text):
             return
         found = (metrics.step and self._names.steps[metrics.framework](text)) or _JSON_STEP.search(text)
@@ -165,14 +160,14 @@ class MetricReader:
             self._close(run, line.source.name)
             run = None
         run = self._open[step is not None] = run or _Run(numbered=step is not None)
-        if is_telling:
+        if telling:
             run.framework = run.framework or metrics.framework
         if not run.lines or not run.latest.isdisjoint(readings):
             run.lines, run.latest = run.lines + 1, set()
             self._note_bar(run)
         run.latest.update(readings)
         for name, value in readings.items():
-            series = run.series.get(name) or run.series.setdefault(name, _Series(self._names.measures[name]))
+            series = run.series.get(name) or run.series.setdefault(name, _Series(owners[name].names[name]))
             if position is not None:
                 series.positions[line.writer] = position
                 if step is not None and step <= series.position:

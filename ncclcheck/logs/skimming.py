@@ -50,11 +50,8 @@ class _Agenda:
 
     def __init__(self, batch: Batch, choice: Choice, awaited: set[int]) -> None:
         self._batch = batch
-        self._chosen, self._writer, self._in_passage = (
-            choice.chosen.data,
-            batch.lines.writer.data,
-            choice.in_passage.data,
-        )
+        self._chosen, self._in_passage = choice.chosen.data, choice.in_passage.data
+        self._writer = batch.lines.writer.data
         self._waiting = np.flatnonzero(choice.chosen | choice.is_lead | choice.for_metrics).tolist()
         self.wanted: set[int] = set()
         """Those that were added."""

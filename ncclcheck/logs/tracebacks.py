@@ -28,7 +28,7 @@ _RAISE = re.compile(r"""raise ([\w.]{1,200}(?:Error|Exception))\(f?["']?([^"]*)"
 _TYPE_LIKE = re.compile(r"(?:.*\.(?:[A-Z]\w+|\w*error|timeout)|(?:[A-Z][a-z0-9]+){2,})")
 OTHER_TYPE_SIGNS = r"^(?:\| )?(?:(?:\w+\.)+(?:[A-Z]\w+|\w*error|timeout)|(?:[A-Z][a-z0-9]+){2,})(?:\(\w+\))?(?::|$)"
 """After frames, these name an exception too."""
-_DOUBLED = re.compile(r"([\w.]{1,80}?(?:Error|Exception))\1+(?:: )+")
+_DOUBLED = re.compile(r"^([\w.]{1,80}?(?:Error|Exception))\1+(?:: )+")
 _CHAINS = ("The above exception was the direct cause", "During handling of the above exception")
 _NATIVE_STACK = ("Exception raised from", "frame #", "C++ CapturedTraceback")
 _PATIENCE = {"frames": limits.STRAY_LINES, "done": 5}
@@ -168,10 +168,7 @@ class Tracebacks:
 
     def _read_exception(self, line: Line, text: str, chain: _Chain | None) -> bool:
         """Whether the line names an exception's type. After frames, a type need not end in Error or Exception."""
-        doubled = _DOUBLED.match(text)
-        match = _IS_TERMINATE.match(text) or _RAISED.match(
-            f"{doubled[1]}: {text[doubled.end() :]}" if doubled else text
-        )
+        match = _IS_TERMINATE.match(text) or _RAISED.match(_DOUBLED.sub(r"\1: ", text))
         if match is None:
             return False
         kind, is_native = match[1], match.re is _IS_TERMINATE
