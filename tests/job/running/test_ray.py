@@ -43,7 +43,8 @@ def test_a_task_that_hangs_is_named_and_a_long_one_is_not(tmp_path):
     (tmp_path / "job.py").write_text(HANGS)
     with local_ray(tmp_path) as ray:
         done = ray.ncclcheck("run", "--hang-after", "2", "--kill-on-hang", "--", sys.executable, "job.py")
-    assert (done.returncode, done.stdout) == (124, "the long task is done\n"), done.stderr
+    # Ray's driver may live long enough to print that its daemons were ended.
+    assert (done.returncode, done.stdout.splitlines()[:1]) == (124, ["the long task is done"]), done.stderr
     assert "is stuck in score (job.py:6)" in unwrapped(done.stderr).splitlines()[-1]
 
 
