@@ -100,6 +100,7 @@ def test_a_dead_sglang_scheduler_leads_to_the_kernel_log():
         ("python: can't open file '/job/train.py': [Errno 2] No such file or directory", "script-failed"),
         ("(raylet) Runtime Env Agent timed out in 30000ms. Status: Disconnected", "ray-agent-failed"),
         ("RuntimeError: DataLoader worker (pid 77) is killed by signal: Hangup.", "hangup"),
+        ("RuntimeError: DataLoader worker (pid 77) is killed by signal: Terminated.", "terminated"),
     ],
 )
 def test_another_wording_of_a_fault_gives_that_one_finding(line, name):

@@ -18,10 +18,12 @@ from ncclcheck.diagnosis.judging.fixes import (
 from ncclcheck.diagnosis.judging.logged_launch import within_the_logs
 from ncclcheck.diagnosis.judging.recovered import earlier_crash, recovered_warnings, soften_survived
 from ncclcheck.diagnosis.judging.spelling import fit_to_programs
+from ncclcheck.diagnosis.judging.stopping import soften_after_stop
 from ncclcheck.diagnosis.judging.suspects import add_suspects
 from ncclcheck.diagnosis.judging.unexplained import above_info, unexplained
 from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Logs
+from ncclcheck.model.record.looks import RECORD_CHECK
 from ncclcheck.model.report import Finding, Severity
 from ncclcheck.rules.base import Depth, Rule, Scope, Sign, Timing
 from ncclcheck.rules.catalogue import all_rules, rules_for
@@ -62,6 +64,9 @@ def _judge_failures(rules: dict[str, Rule], facts: Facts) -> list[Finding]:
     timeline = Timeline(facts.logs or Logs())
     cases = []
     found, crashes = _apply_rules(rules, facts)
+    if any(each.check == RECORD_CHECK and each.severity == "error" for each in found):
+        # It guesses from a log's last line, and the record has seen where the job stood.
+        found = [each for each in found if each.id != "silent-hang"]
     for finding in found:
         if facts.logs:
             # It brings in many rules on logs, which `doctor --quick` must not wait for.
@@ -126,6 +131,7 @@ def _apply_rules(rules: dict[str, Rule], facts: Facts) -> tuple[list[Finding], l
                 except Exception as error:
                     crashes.append(crash_note(rule.id, error))
         soften_survived(findings, facts)
+        soften_after_stop(findings, facts)
     return findings, crashes
 
 

@@ -15,14 +15,13 @@ from ncclcheck.job.record.looks import LOOKS_FILE, STALE_SECONDS, with_other_run
 from ncclcheck.job.record.read import read_record
 from ncclcheck.model.record import Record
 from ncclcheck.model.record.looks import Look, Looks, Pause
+from ncclcheck.model.record.run import ENDING_SECONDS
 from ncclcheck.model.report import Report
 
 LOOKS_PER_HANG = 10
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.5, 3.0
 LOOKING_SHARE = 0.02
 """Of one core. A large record is looked at less often."""
-ENDING_SECONDS = 120.0
-"""Launchers give their ranks 30 s to end. A job that runs on for longer has got over the failure."""
 LONGEST_GAP = 10.0
 """A longer time between two looks was not watched, as when the job was suspended, and does not count."""
 

@@ -23,7 +23,7 @@ from ncclcheck.model.words import exit_text, signal_name
 
 OUTPUT_LOST, HUNG, CANNOT_EXECUTE, NOT_FOUND = 1, 124, 126, 127
 KILLING, DONE = b"killing", b"done"
-"""What the watcher says, unless it has a fault to name. It is told one thing, the run as it ended."""
+"""What the watcher says, unless it has a fault to name. The time follows KILLING. It is told how the run ended."""
 JUDGING_SECONDS = 120.0
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 UNREMARKABLE = {signal.SIGWINCH, signal.SIGCONT, *signals.STOPPING}
@@ -67,7 +67,8 @@ class Supervisor:
         )
         self._save(folder)
         run.status, run.ended = self._wait(), time.time()
-        run.killed_for_hang = watcher is not None and watcher.hear(0) == KILLING
+        if watcher and (said := watcher.hear(0)) and said.startswith(KILLING):
+            run.killed_for_hang, run.stopped = True, float(said.removeprefix(KILLING))
         with contextlib.suppress(KeyboardInterrupt):
             self._finish(folder, watcher)
         signal.pthread_sigmask(signal.SIG_BLOCK, signals.CAUGHT)
@@ -148,6 +149,8 @@ class Supervisor:
         self.forwarder.forward(number, self.job.pid)
 
     def _note(self, number: int) -> None:
+        if number in ENDING - self.ignored and not self.run.was_stopping(now := time.time()):
+            self.run.stopped = now
         if number not in UNREMARKABLE | self.ignored and signal_name(number) not in self.run.signals:
             self.run.signals.append(signal_name(number))
 
@@ -185,7 +188,7 @@ class Supervisor:
         said = None
         if watcher:
             watcher.tell(msgspec.json.encode(run))
-            while (said := watcher.hear(JUDGING_SECONDS)) == KILLING:
+            while (said := watcher.hear(JUDGING_SECONDS)) and said.startswith(KILLING):
                 pass
             if said == DONE:
                 return

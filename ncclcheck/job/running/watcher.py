@@ -123,10 +123,10 @@ class Watcher:
             else:
                 self.narrator.went_on()
         if will_kill:
-            self.run.killed_for_hang = True
+            self.run.killed_for_hang, self.run.stopped = True, time.time()
             with contextlib.suppress(OSError):
                 if self.supervisor:
-                    self.supervisor.send(KILLING)
+                    self.supervisor.send(KILLING + b"%f" % self.run.stopped)
                 else:
                     self.folder.write(RUN_FILE, self.run)
             self.job.end()

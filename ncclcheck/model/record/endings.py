@@ -16,6 +16,8 @@ class UncaughtException(RecordedEvent, kw_only=True, tag="exception"):
     """The name of the thread that it ended. None if it ended the process."""
     causes: list[str] = field(default_factory=list)
     """The type and message of each exception that led to it, nearest first."""
+    after_stop: bool = False
+    """It was raised when the job had been told to stop, and so is not why the job hung or failed."""
 
 
 class ConnectFailed(RecordedEvent, kw_only=True, tag="connect_failed"):

@@ -6,6 +6,8 @@ from ncclcheck.model.node import Node
 
 RECORD_FORMAT = 1
 HANG_AFTER_SECONDS = 300.0
+ENDING_SECONDS = 120.0
+"""Launchers give their ranks 30 s to end. A job that runs on for longer has got over its failure or its signal."""
 
 
 class RecordedRun(Struct, kw_only=True):
@@ -36,6 +38,11 @@ class RecordedRun(Struct, kw_only=True):
     signals: list[str] = []
     """Those that reached ncclcheck, and so the command, from outside: "SIGINT" for Ctrl-C, "SIGTERM" from Slurm."""
     killed_for_hang: bool = False
+    stopped: float | None = None
+    """When it was told to stop, by a signal from outside or by --kill-on-hang."""
     node: Node | None = None
     gaps: list[str] = []
     """Sentences that say what could not be recorded."""
+
+    def was_stopping(self, time: float) -> bool:
+        return self.stopped is not None and 0 <= time - self.stopped < ENDING_SECONDS

@@ -89,7 +89,8 @@ def has_hung(record: Record | None) -> bool:
 
 def fatal(process: RecordedProcess) -> list[UncaughtException]:
     """The exception that ended it, unless it was told to stop."""
-    return [each for each in process.all(UncaughtException) if not each.thread and each.type != "KeyboardInterrupt"]
+    errors = process.all(UncaughtException)
+    return [each for each in errors if not (each.thread or each.after_stop or each.type == "KeyboardInterrupt")]
 
 
 def own_error(process: RecordedProcess) -> UncaughtException | None:

@@ -26,7 +26,8 @@ def sections(report: Report) -> Iterator[Section]:
     alike: dict[tuple[str, ...], list[RecordedProcess]] = {}
     for process in main:
         stack = stacks.get((process.run, process.pid)) if process.alive or stalled else None
-        stack = next((each.frames for each in process.all(UncaughtException) if not each.thread), stack)
+        raised = (each for each in process.all(UncaughtException) if not (each.thread or (stack and each.after_stop)))
+        stack = next((each.frames for each in raised), stack)
         row = process.side or "-", _groups(process), _state(process), _place(stack) if stack else "-"
         alike.setdefault(row, []).append(process)
     rows = [[_names(processes), *row] for row, processes in alike.items()]

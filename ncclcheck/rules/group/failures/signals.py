@@ -14,6 +14,7 @@ from ncclcheck.rules.on_view import ranks_of
 TORCHRUN = "PyTorch torch/distributed/elastic/multiprocessing/api.py."
 WORKER_KILLED = Signature("killed/worker", r"DataLoader worker \(pid \d+\) is killed by signal: Killed")
 WORKER_HUNG_UP = Signature("hangup/worker", r"DataLoader worker \(pid \d+\) is killed by signal: Hangup")
+WORKER_STOPPED = Signature("terminated/worker", r"DataLoader worker \(pid \d+\) is killed by signal: Terminated")
 SAID_KILLED = Signature(
     "killed/status",
     r"Signal 9 \(SIGKILL\) received by PID"
@@ -82,12 +83,14 @@ def hangup(logs: Logs) -> Findings:
         )
 
 
-@exit_rule("terminated", depth=Depth.ECHO)
+@exit_rule("terminated", depth=Depth.ECHO, signatures=(WORKER_STOPPED,), explains=("data-worker-died",))
 @on_logs
 def terminated(logs: Logs) -> Findings:
     """The job got SIGTERM from outside."""
-    if ends := first_ends(logs, "SIGTERM"):
-        may_be_clean_up = all(map(_may_be_clean_up, ends))
+    exits, workers = first_ends(logs, "SIGTERM"), logs.live(WORKER_STOPPED)
+    ends: list[Event] = [*exits, *workers]
+    if ends:
+        may_be_clean_up = not workers and all(map(_may_be_clean_up, exits))
         yield possible.error_if(not may_be_clean_up)(
             "A process got SIGTERM, perhaps only at exit"
             if may_be_clean_up
