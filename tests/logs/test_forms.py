@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.logging import RichHandler
 
 from ncclcheck.logs import limits
+from ncclcheck.logs.wrapping import LONGEST_PASTE, is_wrapped
 from tests.logs.samples import (
     CUDA,
     EVERY_LINE,
@@ -226,3 +227,10 @@ def test_an_actors_rank_is_known_for_its_other_lines_too():
 def test_a_frame_as_long_as_a_terminal_is_wide_does_not_swallow_its_code(width):
     frame = '  File "/' + '.py", line 77, in update'.rjust(width - 9, "x")
     assert "assert ret == 0" in cleaned(f"Traceback (most recent call last):\n{frame}\n    assert ret == 0\nKeyError\n")
+
+
+def test_a_long_log_is_not_taken_for_a_paste_because_some_lines_have_a_usual_width():
+    paste = FORMS["cut, among prose"](FAILURE).splitlines()
+    steps = ["step done"] * (LONGEST_PASTE // 9)
+    assert is_wrapped(paste + steps[: len(steps) // 2])
+    assert not is_wrapped(paste + steps)
