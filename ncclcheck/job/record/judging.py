@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ncclcheck.diagnosis.judging.judge import judge
 from ncclcheck.diagnosis.verdict.record import record_report
-from ncclcheck.diagnosis.view.record.hang import fatal, has_hung, stall_of
+from ncclcheck.diagnosis.view.record.hang import ended_by, has_hung, stall_of
 from ncclcheck.job.record.runs import folders_of, log_files
 from ncclcheck.logs.inputs import LogInput, file_input
 from ncclcheck.logs.reader import read_logs
@@ -65,7 +65,7 @@ def _unprinted(record: Record, output: list[Path]) -> str:
         (error, each)
         for each in record.processes
         if each.groups or each.side or (has_failed and not ranks.get((each.run, each.parent or 0)))
-        for error in fatal(each)
+        for error in ended_by(each)
     ]
     errors.sort(key=lambda pair: pair[0].time)
     for path in output if errors else ():

@@ -82,6 +82,15 @@ def test_an_exception_that_makes_a_script_end_its_group_stays_the_cause(tmp_path
     assert graded(findings(tmp_path))[0] == ("error", "disk-full")
 
 
+def test_a_save_that_fails_when_a_job_is_preempted_is_an_error_though_its_output_is_elsewhere(tmp_path):
+    (tmp_path / "job.py").write_text(SAVES_AT_THE_END)
+    with started(tmp_path, run_command("sh", "-c", f"exec {sys.executable} job.py /dev/full 2>log")) as process:
+        read_until(process.stdout.fileno(), b"out\n")
+        process.terminate()
+        process.communicate()
+    assert graded(findings(tmp_path)) == [("error", "disk-full")]
+
+
 def test_a_job_that_runs_on_has_got_over_its_signal():
     run = RecordedRun(host="a", started=0, stopped=100)
     assert [run.was_stopping(time) for time in (99.9, 100.1, 100 + ENDING_SECONDS)] == [False, True, False]

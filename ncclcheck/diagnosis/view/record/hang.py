@@ -87,10 +87,13 @@ def has_hung(record: Record | None) -> bool:
     return (stall := stall_of(record)) is not None and stall.is_hang
 
 
+def ended_by(process: RecordedProcess) -> list[UncaughtException]:
+    return [each for each in process.all(UncaughtException) if not each.thread and each.type != "KeyboardInterrupt"]
+
+
 def fatal(process: RecordedProcess) -> list[UncaughtException]:
     """The exception that ended it, unless it was told to stop."""
-    errors = process.all(UncaughtException)
-    return [each for each in errors if not (each.thread or each.after_stop or each.type == "KeyboardInterrupt")]
+    return [each for each in ended_by(process) if not each.after_stop]
 
 
 def own_error(process: RecordedProcess) -> UncaughtException | None:

@@ -2,11 +2,13 @@
 
 from functools import partial
 
+from ncclcheck.model.facts import Facts
 from ncclcheck.model.logs import Event, Exit, Logs, Signature
 from ncclcheck.model.report import Fix
 from ncclcheck.rules.base import Depth, Findings, Scope, Timing, rule
 from ncclcheck.rules.findings import likely, possible, unknown
 from ncclcheck.rules.log_helpers.names import rank_names, side_of
+from ncclcheck.rules.log_helpers.outcome import is_fatal
 from ncclcheck.rules.message import on_logs, quotes
 from ncclcheck.rules.node.logs.resources import LESS_HOST_MEMORY, MORE_HOST_MEMORY
 from ncclcheck.rules.on_view import ranks_of
@@ -87,7 +89,8 @@ def hangup(logs: Logs) -> Findings:
 @on_logs
 def terminated(logs: Logs) -> Findings:
     """The job got SIGTERM from outside."""
-    exits, workers = first_ends(logs, "SIGTERM"), logs.live(WORKER_STOPPED)
+    exits = first_ends(logs, "SIGTERM")
+    workers = [hit for hit in logs.live(WORKER_STOPPED) if is_fatal(Facts(logs=logs), hit)]
     ends: list[Event] = [*exits, *workers]
     if ends:
         may_be_clean_up = not workers and all(map(_may_be_clean_up, exits))

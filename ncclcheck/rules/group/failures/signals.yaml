@@ -7,6 +7,7 @@ hangup:
 - {near_miss: "Traceback (most recent call last):\n  File \"train.py\", line 12, in <module>\n    print(\"DataLoader worker (pid 8) is killed by signal: Hangup.\")\nKeyError: 0"}
 terminated:
 - {rendered: "DataLoader worker (pid 8) is killed by signal: Terminated.", source: [PyTorch, torch/lib/libtorch_python.so, "2.13.0"]}
+- {near_miss: "WARNING 05-01 10:00:00 [run.py:9] Starting again after RuntimeError: DataLoader worker (pid 8) is killed by signal: Terminated.\nLoading the dataset"}
 - {example: "W0501 10:00:00.000000 70 api.py:719] Received 15 death signal, shutting down workers"}
 - {near_miss: "W0501 10:00:00.000000 70 api.py:897] Sending process 72 closing signal SIGTERM"}
 process-exited:
