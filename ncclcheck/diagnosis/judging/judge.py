@@ -64,7 +64,8 @@ def _judge_failures(rules: dict[str, Rule], facts: Facts) -> list[Finding]:
     timeline = Timeline(facts.logs or Logs())
     cases = []
     found, crashes = _apply_rules(rules, facts)
-    if any(each.check == RECORD_CHECK and each.severity == "error" for each in found):
+    is_on_record = any(each.check == RECORD_CHECK and each.severity == "error" for each in found)
+    if is_on_record and facts.record and facts.record.looks.stalled:
         # It guesses from a log's last line, and the record has seen where the job stood.
         found = [each for each in found if each.id != "silent-hang"]
     for finding in found:

@@ -22,9 +22,9 @@ def unexplained(logs: Logs, findings: Sequence[Finding]) -> Logs:
     echoes = _Reported(logs, [finding for finding in findings if all_rules()[finding.id].depth > Depth.SYMPTOM])
     failures = _Reported(logs, [finding for finding in findings if all_rules()[finding.id].depth <= Depth.SYMPTOM])
     # An echo is often raised from the real error, which must then be left.
-    under_echoes = _with_causes(logs, echoes.exceptions)
+    under_echoes = with_causes(logs, echoes.exceptions)
     waits = {each.id for each in logs.exceptions if each.id in under_echoes and re.search(ONLY_WAITED, each.name)}
-    taken = _with_wrappers(logs, echoes.exceptions | waits | _with_causes(logs, failures.exceptions))
+    taken = _with_wrappers(logs, echoes.exceptions | waits | with_causes(logs, failures.exceptions))
     texts = echoes.texts | failures.texts
 
     def is_left(event: Event) -> bool:
@@ -81,7 +81,7 @@ def _matched(logs: Logs, finding: Finding) -> list[Hit]:
     return [hit for hit in hits if hit.signature in kinds or not quoted or not earlier(hit, quoted[0])]
 
 
-def _with_causes(logs: Logs, ids: set[int]) -> set[int]:
+def with_causes(logs: Logs, ids: set[int]) -> set[int]:
     causes = {exception.id: exception.cause for exception in logs.exceptions}
     found = set(ids)
     while more := {cause for each in found if (cause := causes.get(each)) is not None} - found:

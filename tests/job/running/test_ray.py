@@ -45,6 +45,8 @@ def test_a_task_that_hangs_is_named_and_a_long_one_is_not(tmp_path):
         done = ray.ncclcheck("run", "--hang-after", "2", "--kill-on-hang", "--", sys.executable, "job.py")
     # Ray's driver may live long enough to print that its daemons were ended.
     assert (done.returncode, done.stdout.splitlines()[:1]) == (124, ["the long task is done"]), done.stderr
+    (written_by_the_job,) = tmp_path.glob("ncclcheck-runs/*/run-*/stdout.log")
+    assert done.stdout == written_by_the_job.read_text()
     assert "is stuck in score (job.py:6)" in unwrapped(done.stderr).splitlines()[-1]
 
 

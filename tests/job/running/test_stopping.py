@@ -50,6 +50,7 @@ def test_an_exception_after_kill_on_hang_is_a_warning_below_the_hang(tmp_path, p
     assert (done.returncode, graded(found)) == (124, [("error", "no-progress"), ("warning", rule)])
     assert "score_answers" in found[0]["title"]
     assert found[1]["cause"].endswith("so it is not why the job hung.")
+    assert bool(found[1]["fixes"]) == (rule == "disk-full")
     # The last line of output would suggest a save, and the record knows better.
     assert b"while saving" not in done.stderr
     assert not [each for each in found[0]["echoes"] if each.startswith("The run stopped")]
